@@ -20,6 +20,10 @@ static inline int64_t conv_depth(const ConvShape *shape) {
     return shape->window.y.size * shape->window.x.size * (shape->in.channels / shape->groups);
 }
 
+static inline int64_t conv_weight_count(const ConvShape *shape) {
+    return shape->out.channels * conv_depth(shape);
+}
+
 /* By the definition, whatever method computes it. */
 static inline int64_t conv_multiply_adds(const ConvShape *shape) {
     return shape->out.height * shape->out.width * shape->out.channels * conv_depth(shape);

@@ -12,7 +12,7 @@ add_custom_command(
 add_library(model STATIC
   agreement.c confirm.c engine.c error.c file.c fixed_batch.c gpu_selection.c heads.c json_fields.c manifest.c
   model.c placement.c probes.c record.c selection.c sources.c text.c
-  backends/host.c backends/host_steps.c backends/reference.c
+  backends/host.c backends/host_groups.c backends/host_steps.c backends/reference.c
   builtin/builtin.c
   games/action_names.c games/board.c games/board_fit.c games/board_manifest.c games/chess.c
   games/chess_notation.c games/grid.c games/grid_text.c games/lc0.c games/plane_manifest.c games/planes.c

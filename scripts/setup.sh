@@ -44,6 +44,7 @@ use_python() {
         cp "$root/requirements.txt" "$root/.venv/installed.txt"
     fi
     PATH=$root/.venv/bin:$PATH
+    export ORT_DISABLE_TELEMETRY=1
 }
 
 # build PRESET [CMAKE_ARGUMENT...]

@@ -3,6 +3,7 @@ pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 # The wide kernels again, with no instruction set enabled, so that every width runs on any machine.
 add_library(emulated_isas OBJECT support/isa_emulated8.c support/isa_emulated16.c)
 target_compile_options(emulated_isas PRIVATE -Wno-psabi -O1)
+target_compile_definitions(emulated_isas PRIVATE KERNELS_UNSPECIALISED)
 
 add_executable(unit_tests
   support/arrays.c

@@ -1,6 +1,5 @@
 #include "kernels/cpu/conv.h"
 
-#include "kernels/cpu/winograd_tiling.h"
 #include "kernels/integers.h"
 
 #include <string.h>
@@ -39,6 +38,8 @@ void conv_pack(Conv *conv, const float *weights, const float *bias, float *packe
     if (bias)
         memcpy(packed, bias, (size_t)conv->shape.out.channels * sizeof(float));
     conv->method->pack(conv, weights, packed + bias_floats(conv));
+    if (conv->method == &conv_winograd)
+        conv->schedules = winograd_schedule(conv->isa, &conv->shape, conv->max_tile, conv->weight_cost);
     conv->bias = packed;
     conv->weights = packed + bias_floats(conv);
 }

@@ -8,6 +8,7 @@
 #include "kernels/conv_shape.h"
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/pool.h"
+#include "kernels/cpu/winograd_tiling.h"
 
 typedef struct ConvMethod ConvMethod;
 
@@ -16,9 +17,12 @@ typedef struct {
     const Isa *isa; /* unused by conv_blas */
     ConvShape shape;
     Activation activation;
-    int max_tile;                /* for conv_winograd; smaller tiles are slower and more exact */
-    int weight_load_cost;        /* for conv_winograd; see winograd_tiling.h */
-    const float *weights, *bias; /* set by conv_pack */
+    int max_tile;                  /* for conv_winograd; smaller tiles are slower and more exact */
+    const WeightCost *weight_cost; /* for conv_winograd, until it is packed */
+
+    /* Set by conv_pack. */
+    const float *weights, *bias;
+    WinogradSchedules schedules;
 } Conv;
 
 /* One run, from inside a task of `pool`. The output overlaps neither input nor residual. */

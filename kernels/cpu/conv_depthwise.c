@@ -17,40 +17,43 @@ static void pack(const Conv *conv, const float *weights, float *packed) {
             packed[tap * padded_channels(conv) + channel] = weights[channel * taps + tap];
 }
 
-/* Holds two pointers for each tap. */
 static int64_t scratch_floats(const Conv *conv, int64_t images) {
+    (void)conv;
     (void)images;
-    return conv_depth(&conv->shape) * (int64_t)(2 * sizeof(float *) / sizeof(float));
+    return 0;
 }
 
 /* An item is one row of one output image. */
 static void convolve_rows(void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
     const Conv *conv = ((const ConvJob *)context)->conv;
     const ConvCall *call = ((const ConvJob *)context)->call;
     const ConvShape *shape = &conv->shape;
+    const Window *window = &shape->window;
     int64_t channels = shape->out.channels;
-    int64_t weight_stride = padded_channels(conv);
-    const float **inputs = (const float **)(void *)(call->scratch + worker * call->scratch_stride);
-    const float **weights = inputs + conv_depth(shape);
+    WindowCell cell = {.channels = channels,
+                       .in_stride_y = window->y.dilation * shape->in.width * channels,
+                       .in_stride_x = window->x.dilation * channels,
+                       .weight_stride_y = window->x.size * padded_channels(conv),
+                       .weight_stride_x = padded_channels(conv)};
     for (int64_t row = begin; row < end; row++) {
-        const float *image =
-            call->in + row / shape->out.height * shape->in.height * shape->in.width * channels;
-        int64_t out_y = row % shape->out.height;
-        for (int64_t out_x = 0; out_x < shape->out.width; out_x++) {
-            int64_t taps = 0;
-            for (int64_t tap_y = 0; tap_y < shape->window.y.size; tap_y++)
-                for (int64_t tap_x = 0; tap_x < shape->window.x.size; tap_x++) {
-                    int64_t y = window_source(&shape->window.y, out_y, tap_y);
-                    int64_t x = window_source(&shape->window.x, out_x, tap_x);
-                    if (y < 0 || y >= shape->in.height || x < 0 || x >= shape->in.width)
-                        continue;
-                    inputs[taps] = image + (y * shape->in.width + x) * channels;
-                    weights[taps++] = conv->weights + (tap_y * shape->window.x.size + tap_x) * weight_stride;
-                }
-            int64_t offset = (row * shape->out.width + out_x) * channels;
+        Taps down = window_taps(&window->y, row % shape->out.height, 0, shape->in.height);
+        int64_t y = row / shape->out.height * shape->in.height +
+                    window_source(&window->y, row % shape->out.height, down.first);
+        for (int64_t x = 0; x < shape->out.width; x++) {
+            Taps across = window_taps(&window->x, x, 0, shape->in.width);
+            cell.taps_y = down.count;
+            cell.taps_x = across.count;
+            if (down.count > 0 && across.count > 0) {
+                cell.in =
+                    call->in + (y * shape->in.width + window_source(&window->x, x, across.first)) * channels;
+                cell.weights =
+                    conv->weights + down.first * cell.weight_stride_y + across.first * cell.weight_stride_x;
+            }
+            int64_t offset = (row * shape->out.width + x) * channels;
             Epilogue epilogue = conv_epilogue(conv, call, offset, 0);
-            conv->isa->depthwise_cell(
-                &(DepthwiseCell){inputs, weights, call->out + offset, taps, channels, &epilogue});
+            cell.out = call->out + offset;
+            conv->isa->depthwise_cell(&cell, &epilogue);
         }
     }
 }

@@ -1,14 +1,14 @@
 /* 3x3 convolutions by Winograd's method, in three phases: transform every tile of the input into
  * points, multiply each plane of points by its own weight matrix, and transform back through the
- * epilogue. A plane holds one point of every tile that uses it, as [image][tile][padded channels].
- * Weights are [point y][point x][panels]. */
+ * epilogue. A plane holds one point of every tile, as [tile][padded channels], and a line is the
+ * planes of one point down. Weights are [line][point across][panels]. */
+#include "kernels/cpu/conv.h"
 #include "kernels/cpu/panels.h"
-#include "kernels/cpu/winograd_tiling.h"
 
 enum {
     CACHE_LINE_FLOATS = 16,
+    CHUNK_TILES = 48,    /* more at once would share the weights no better, and spill from the cache */
     TRANSFORM_COST = 12, /* of one point of one channel, in multiply-adds */
-    MAX_PARTS = 4,
 };
 
 static Panels plane_panels(const Conv *conv) {
@@ -21,28 +21,30 @@ static int64_t weight_floats(const Conv *conv) {
     return tiling_planes(&stored) * panels_floats(&panels);
 }
 
-/* Row i evaluates three taps, as a polynomial, at point i. */
+/* Row i evaluates three taps, as a polynomial, at point i. So its middle is the point, if finite. */
 static const double powers[WINOGRAD_MAX_POINTS][3] = {
     {1, 0, 0}, {0, 0, 1}, {1, 1, 1}, {1, -1, 1}, {1, 2, 4}, {1, -2, 4}, {1, 0.5, 0.25}, {1, -0.5, 0.25},
 };
 
-/* Transforms the kernels of `columns` output channels for one input channel. */
-static void pack_row(const WinogradTiling *stored, const Panels *panels, const float *kernels,
-                     int64_t columns, float *packed) {
+/* Transforms the kernels of one panel's output channels for input channel `k`. */
+static void pack_row(const WinogradTiling *stored, const Panels *panels, const float *weights,
+                     int64_t first_column, int64_t k, float *packed) {
+    int64_t columns = min_i64(panels->width, panels->columns - first_column);
+    float *to = packed + panels_index(panels, k, first_column);
     double taps[3][3][WIDEST_PANEL];
-    for (int64_t column = 0; column < columns; column++)
+    for (int64_t c = 0; c < columns; c++)
         for (int tap = 0; tap < 9; tap++)
-            taps[tap / 3][tap % 3][column] = kernels[column * panels->depth * 9 + tap];
+            taps[tap / 3][tap % 3][c] = weights[((first_column + c) * panels->depth + k) * 9 + tap];
     for (int i = 0; i < stored->y.size + 2; i++) {
         double line[3][WIDEST_PANEL];
         for (int x = 0; x < 3; x++)
             for (int64_t c = 0; c < columns; c++)
                 line[x][c] = powers[i][0] * taps[0][x][c] + powers[i][1] * taps[1][x][c] +
                              powers[i][2] * taps[2][x][c];
-        for (int j = 0; j < stored->x.size + 2; j++, packed += panels_floats(panels))
+        for (int j = 0; j < stored->x.size + 2; j++, to += panels_floats(panels))
             for (int64_t c = 0; c < columns; c++)
-                packed[c] = (float)(powers[j][0] * line[0][c] + powers[j][1] * line[1][c] +
-                                    powers[j][2] * line[2][c]);
+                to[c] = (float)(powers[j][0] * line[0][c] + powers[j][1] * line[1][c] +
+                                powers[j][2] * line[2][c]);
     }
 }
 
@@ -51,197 +53,306 @@ static void pack(const Conv *conv, const float *weights, float *packed) {
     Panels panels = plane_panels(conv);
     for (int64_t column = 0; column < panels.columns; column += panels.width)
         for (int64_t k = 0; k < panels.depth; k++)
-            pack_row(&stored, &panels, weights + (column * panels.depth + k) * 9,
-                     min_i64(panels.width, panels.columns - column),
-                     packed + panels_index(&panels, k, column));
+            pack_row(&stored, &panels, weights, column, k, packed);
 }
 
-/* An odd number of cache lines, so that a tile's points fall into different cache sets. */
-static int64_t plane_floats(const Conv *conv, const WinogradTiling *tiling, int64_t images) {
-    int64_t row = round_up(max_i64(conv->shape.in.channels, conv->shape.out.channels), conv->isa->lanes);
-    return (divide_up(images * tiling->y.count * tiling->x.count * row, CACHE_LINE_FLOATS) | 1) *
-           CACHE_LINE_FLOATS;
-}
+/* Tiles are numbered by kind. In this order, those that use any one point lie together. */
+enum { TALL_NARROW, TALL_WIDE, SHORT_WIDE, SHORT_NARROW, TILE_KINDS };
 
-static int64_t scratch_floats(const Conv *conv, int64_t images) {
-    int64_t most = 0;
-    for (int64_t count = 1; count <= images; count++) {
-        WinogradTiling tiling = winograd_choose_tiling(conv, count);
-        most = max_i64(most, 2 * (tiling_planes(&tiling) * plane_floats(conv, &tiling, count)));
-    }
-    return most;
-}
-
+/* Some rows of the board and some output channels, for all the images of a call. */
 typedef struct {
     const Conv *conv;
-    const ConvCall *call;
-    WinogradTiling tiling;
+    ConvCall call;
+    WinogradSchedule schedule;
     Panels panels;
-    int stored_width; /* in points */
-    int64_t planes, tiles, plane_floats;
-    int64_t parts;                 /* into which the output channels are cut */
-    int64_t first_column, columns; /* the part at hand */
+    int stored_across;
+    int64_t first_y, first_column, columns;
+    WinogradTiling tiling;
+    int64_t kind_starts[TILE_KINDS + 1];
+    int64_t plane_floats, line_floats;
     float *points, *products;
-} Layer;
+} Part;
 
-/* A tile, and the output cell at its top left. */
-typedef struct {
-    WinogradTile tile;
-    int64_t image, y, x;
-} PlacedTile;
+static WinogradSchedule schedule_for(const Conv *conv, int64_t images, int64_t parts) {
+    return conv->schedules.best[min_i64(images, WINOGRAD_SCHEDULED_IMAGES) - 1][parts - 1];
+}
 
-static PlacedTile place_tile(const Layer *layer, int64_t index, const ImageShape *shape, int64_t channels,
-                             float *planes) {
-    const AxisTiling *down = &layer->tiling.y;
-    const AxisTiling *across = &layer->tiling.x;
-    int64_t band = index / across->count;
-    int64_t image = band / down->count;
-    int64_t column = index - band * across->count;
-    int64_t row = band - image * down->count;
-    PlacedTile placed = {
-        .tile = {.height = down->size - (row >= down->full),
-                 .width = across->size - (column >= across->full),
-                 .channels = channels,
-                 .points = planes,
-                 .plane_stride_y = (across->size + 2) * layer->plane_floats,
-                 .plane_stride_x = layer->plane_floats,
-                 .image_row_stride = shape->width * shape->channels,
-                 .cell_stride = shape->channels},
-        .image = image,
-        .y = row * (down->size - 1) + min_i64(row, down->full),
-        .x = column * (across->size - 1) + min_i64(column, across->full),
-    };
-    int64_t lanes = layer->conv->isa->lanes;
-    int64_t row_floats = (channels + lanes - 1) & -lanes;
-    for (int last_y = 0; last_y < 2; last_y++)
-        for (int last_x = 0; last_x < 2; last_x++) {
-            int64_t rows = tiling_users(down, placed.tile.height + last_y);
-            int64_t columns = tiling_users(across, placed.tile.width + last_x);
-            placed.tile.row_offsets[last_y][last_x] =
-                ((placed.image * rows + row) * columns + column) * row_floats;
+static void tile_rows(Part *part, int64_t first_y, int64_t end_y) {
+    const ConvShape *shape = &part->conv->shape;
+    AxisTiling y = winograd_tile_axis(end_y - first_y, part->schedule.tile_height);
+    AxisTiling x = winograd_tile_axis(shape->out.width, part->schedule.tile_width);
+    part->first_y = first_y;
+    part->tiling = (WinogradTiling){y, x};
+    int64_t counts[TILE_KINDS] = {y.full * (x.count - x.full), y.full * x.full, (y.count - y.full) * x.full,
+                                  (y.count - y.full) * (x.count - x.full)};
+    for (int kind = 0; kind < TILE_KINDS; kind++)
+        part->kind_starts[kind + 1] = part->kind_starts[kind] + part->call.images * counts[kind];
+    int64_t row = round_up(max_i64(shape->in.channels, shape->out.channels), part->conv->isa->lanes);
+    /* An odd number of cache lines, so that a tile's points fall into different cache sets. */
+    part->plane_floats =
+        (divide_up(part->kind_starts[TILE_KINDS] * row, CACHE_LINE_FLOATS) | 1) * CACHE_LINE_FLOATS;
+    part->line_floats = (x.size + 2) * part->plane_floats;
+}
+
+static int64_t all_lines_floats(const Part *part) {
+    return (part->tiling.y.size + 2) * part->line_floats;
+}
+
+static int64_t chunk_images(const Conv *conv) {
+    return divide_up(CHUNK_TILES, conv_rows_per_image(conv));
+}
+
+/* A band has no more tiles than the whole board, though they may be taller. */
+static int64_t scratch_floats(const Conv *conv, int64_t images) {
+    int64_t most = 0;
+    for (int64_t count = 1; count <= min_i64(images, chunk_images(conv)); count++)
+        for (int64_t parts = 1; parts <= WINOGRAD_MAX_PARTS; parts++) {
+            Part part = {.conv = conv, .call.images = count, .schedule = schedule_for(conv, count, parts)};
+            tile_rows(&part, 0, conv->shape.out.height);
+            most = max_i64(most, (part.schedule.tile_height + 2) * part.line_floats * 2);
         }
-    return placed;
+    return most;
 }
 
 static int64_t cell_offset(const ImageShape *shape, int64_t image, int64_t y, int64_t x) {
     return ((image * shape->height + y) * shape->width + x) * shape->channels;
 }
 
-static void transform_inputs(void *context, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const Layer *layer = context;
-    const ConvShape *shape = &layer->conv->shape;
-    for (int64_t index = begin; index < end; index++) {
-        PlacedTile placed = place_tile(layer, index, &shape->in, shape->in.channels, layer->points);
-        WinogradTile *tile = &placed.tile;
-        int64_t y = placed.y - shape->window.y.pad_before;
-        int64_t x = placed.x - shape->window.x.pad_before;
-        tile->top = y < 0;
-        tile->left = x < 0;
-        tile->bottom = y + tile->height + 2 > shape->in.height;
-        tile->right = x + tile->width + 2 > shape->in.width;
-        layer->conv->isa->winograd_input(
-            tile, layer->call->in + cell_offset(&shape->in, placed.image, y + tile->top, x + tile->left));
-    }
-}
+/* Gets the output cell at the tile's top left. */
+typedef void TileVisitor(const Part *part, WinogradTile *tile, int64_t image, int64_t y, int64_t x);
 
-static const float *plane_weights(const Layer *layer, int64_t plane) {
-    int width = layer->tiling.x.size + 2;
-    int64_t stored = plane / width * layer->stored_width + plane % width;
-    return layer->conv->weights + stored * panels_floats(&layer->panels) +
-           layer->first_column * layer->panels.depth;
-}
-
-static void multiply_planes(void *context, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const Layer *layer = context;
-    const Panels *panels = &layer->panels;
-    const WinogradTiling *tiling = &layer->tiling;
-    int width = tiling->x.size + 2;
-    for (int plane = (int)begin; plane < end; plane++) {
-        const float *weights = plane_weights(layer, plane);
-        GemmPanel panel = {
-            .in = layer->points + plane * layer->plane_floats,
-            .in_stride = round_up(panels->depth, layer->conv->isa->lanes),
-            .out_stride = round_up(layer->columns, layer->conv->isa->lanes),
-            .rows = layer->call->images * tiling_users(&tiling->y, plane / width) *
-                    tiling_users(&tiling->x, plane % width),
-            .depth = panels->depth,
-        };
-        for (int64_t column = 0; column < layer->columns; column += panels->width) {
-            panel.weights = weights + column * panels->depth;
-            panel.out = layer->products + plane * layer->plane_floats + column;
-            panel.columns = min_i64(panels->width, layer->columns - column);
-            panel.next_weights = column + panels->width < layer->columns
-                                     ? panel.weights + panels->width * panels->depth
-                                 : plane + 1 < end ? plane_weights(layer, plane + 1)
-                                                   : panel.weights;
-            layer->conv->isa->gemm_panel(&panel);
+/* An item is one row of tiles of one image. */
+static inline void visit_tiles(const Part *part, int64_t begin, int64_t end, const ImageShape *shape,
+                               int64_t channels, float *planes, TileVisitor *visit) {
+    const AxisTiling *down = &part->tiling.y;
+    const AxisTiling *across = &part->tiling.x;
+    int64_t row_floats = round_up(channels, part->conv->isa->lanes);
+    WinogradTile tile = {.channels = channels,
+                         .line_stride = part->line_floats,
+                         .point_stride = part->plane_floats,
+                         .image_row_stride = shape->width * shape->channels,
+                         .cell_stride = shape->channels};
+    for (int64_t item = begin; item < end; item++) {
+        int64_t image = item / down->count;
+        int64_t row = item % down->count;
+        bool tall = row < down->full;
+        int64_t earlier =
+            tall ? image * down->full + row : (image + 1) * (down->count - down->full) + row - down->count;
+        int64_t wide = part->kind_starts[tall ? TALL_WIDE : SHORT_WIDE] + earlier * across->full;
+        int64_t narrow =
+            part->kind_starts[tall ? TALL_NARROW : SHORT_NARROW] + earlier * (across->count - across->full);
+        int64_t y = part->first_y + row * (down->size - 1) + min_i64(row, down->full);
+        tile.height = down->size - !tall;
+        for (int64_t column = 0, x = 0; column < across->count; column++, x += tile.width) {
+            tile.width = across->size - (column >= across->full);
+            tile.points = planes + (column < across->full ? wide++ : narrow++) * row_floats;
+            visit(part, &tile, image, y, x);
         }
     }
 }
 
+static void transform_input(const Part *part, WinogradTile *tile, int64_t image, int64_t y, int64_t x) {
+    const ConvShape *shape = &part->conv->shape;
+    y -= shape->window.y.pad_before;
+    x -= shape->window.x.pad_before;
+    tile->top = y < 0;
+    tile->left = x < 0;
+    tile->bottom = y + tile->height + 2 > shape->in.height;
+    tile->right = x + tile->width + 2 > shape->in.width;
+    part->conv->isa->winograd_input(tile, part->call.in +
+                                              cell_offset(&shape->in, image, y + tile->top, x + tile->left));
+}
+
+static void transform_inputs(void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Part *part = context;
+    const ImageShape *in = &part->conv->shape.in;
+    visit_tiles(part, begin, end, in, in->channels, part->points, transform_input);
+}
+
+static void transform_output(const Part *part, WinogradTile *tile, int64_t image, int64_t y, int64_t x) {
+    int64_t offset = cell_offset(&part->conv->shape.out, image, y, x) + part->first_column;
+    Epilogue epilogue = conv_epilogue(part->conv, &part->call, offset, part->first_column);
+    part->conv->isa->winograd_output(tile, &epilogue, part->call.out + offset);
+}
+
 static void transform_outputs(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
-    const Layer *layer = context;
-    const ImageShape *shape = &layer->conv->shape.out;
-    for (int64_t index = begin; index < end; index++) {
-        PlacedTile placed = place_tile(layer, index, shape, layer->columns, layer->products);
-        int64_t offset = cell_offset(shape, placed.image, placed.y, placed.x) + layer->first_column;
-        Epilogue epilogue = conv_epilogue(layer->conv, layer->call, offset, layer->first_column);
-        layer->conv->isa->winograd_output(&placed.tile, &epilogue, layer->call->out + offset);
+    const Part *part = context;
+    visit_tiles(part, begin, end, &part->conv->shape.out, part->columns, part->products, transform_output);
+}
+
+/* One panel's weights for one plane. `column` counts from the part's first. */
+static const float *panel_weights(const Part *part, int64_t line, int64_t column, int64_t j) {
+    return part->conv->weights + (line * part->stored_across + j) * panels_floats(&part->panels) +
+           (part->first_column + column) * part->panels.depth;
+}
+
+/* Fills in all that a plane's panels have in common. */
+static void aim_at_plane(const Part *part, int64_t line, int64_t j, GemmPanel *panel) {
+    bool wide_only = j == part->tiling.x.size + 1;
+    bool tall_only = line == part->tiling.y.size + 1;
+    int64_t first = part->kind_starts[wide_only ? TALL_WIDE : TALL_NARROW];
+    int64_t plane = line * part->line_floats + j * part->plane_floats;
+    panel->rows = part->kind_starts[tall_only ? SHORT_WIDE : wide_only ? SHORT_NARROW : TILE_KINDS] - first;
+    panel->in = part->points + plane + first * panel->in_stride;
+    panel->out = part->products + plane + first * panel->out_stride;
+}
+
+static GemmPanel blank_panel(const Part *part) {
+    int lanes = part->conv->isa->lanes;
+    return (GemmPanel){.in_stride = round_up(part->panels.depth, lanes),
+                       .out_stride = round_up(part->columns, lanes),
+                       .depth = part->panels.depth};
+}
+
+/* An item is a plane, whose points stay in the first cache while the panels pass. */
+static void multiply_planes(void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Part *part = context;
+    int64_t width = part->panels.width;
+    int across = part->tiling.x.size + 2;
+    GemmPanel panel = blank_panel(part);
+    panel.upcoming_floats = panel.depth * width;
+    int64_t line = begin / across;
+    int64_t j = begin % across;
+    panel.upcoming = panel_weights(part, line, 0, j);
+    for (int64_t plane = begin; plane < end; plane++) {
+        aim_at_plane(part, line, j, &panel);
+        for (int64_t column = 0; column < part->columns; column += width) {
+            bool is_last = column + width >= part->columns;
+            if (is_last && plane + 1 < end && ++j == across) {
+                j = 0;
+                line++;
+            }
+            panel.weights = panel.upcoming;
+            panel.upcoming = panel_weights(part, line, is_last ? 0 : column + width, j);
+            panel.columns = min_i64(width, part->columns - column);
+            part->conv->isa->gemm_panel(&panel);
+            panel.out += panel.columns;
+        }
     }
 }
 
-/* All three phases for some of the output channels, in the worker's own scratch. Each plane's
- * products overwrite the points of the plane before, which halves the cache that they need. */
+/* An item is one panel of a line, whose source weights stay in cache while the planes pass. */
+static void multiply_deriving(void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Part *part = context;
+    int64_t width = part->panels.width;
+    int64_t panels = divide_up(part->columns, width);
+    int across = part->tiling.x.size + 2;
+    GemmPanel panel = blank_panel(part);
+    panel.source_stride = panels_floats(&part->panels);
+    for (int64_t item = begin; item < end; item++) {
+        int64_t line = item / panels;
+        int64_t column = item % panels * width;
+        int64_t next = min_i64(item + 1, end - 1);
+        const float *upcoming = panel_weights(part, next / panels, next % panels * width, 0);
+        panel.columns = min_i64(width, part->columns - column);
+        for (int j = 0; j < across; j++) {
+            bool is_source = j < WINOGRAD_SOURCE_PLANES;
+            aim_at_plane(part, line, j, &panel);
+            panel.out += column;
+            panel.weights = panel_weights(part, line, column, is_source ? j : 0);
+            panel.derived_point = is_source ? 0 : (float)powers[j][1];
+            /* Two planes share the fetch of each source, where the line has that many. */
+            bool halves = j + WINOGRAD_SOURCE_PLANES < across || !is_source;
+            panel.upcoming_floats = j < 2 * WINOGRAD_SOURCE_PLANES ? panel.depth * width >> halves : 0;
+            panel.upcoming = upcoming + j % WINOGRAD_SOURCE_PLANES * panel.source_stride +
+                             (is_source ? 0 : panel.upcoming_floats);
+            part->conv->isa->gemm_panel(&panel);
+        }
+    }
+}
+
+static PoolWork multiplier(const Part *part) {
+    return part->schedule.derives ? multiply_deriving : multiply_planes;
+}
+
+static int64_t multiply_items(const Part *part) {
+    return part->schedule.derives ? (part->tiling.y.size + 2) * divide_up(part->columns, part->panels.width)
+                                  : tiling_planes(&part->tiling);
+}
+
+static int64_t transform_items(const Part *part) {
+    return part->call.images * part->tiling.y.count;
+}
+
+typedef struct {
+    Part whole;
+    int64_t parts;
+} Split;
+
+/* All three phases for a part, in the worker's own scratch. Products overwrite the points that
+ * were last used, which halves the cache that they need. */
 static void run_parts(void *context, int64_t begin, int64_t end, int worker) {
-    Layer layer = *(const Layer *)context;
-    const Panels *panels = &layer.panels;
-    layer.first_column = panels->count * begin / layer.parts * panels->width;
-    layer.columns =
-        min_i64(panels->count * end / layer.parts * panels->width, panels->columns) - layer.first_column;
-    layer.products = layer.call->scratch + worker * layer.call->scratch_stride;
-    layer.points = layer.products + layer.plane_floats;
-    transform_inputs(&layer, 0, layer.tiles, worker);
-    multiply_planes(&layer, 0, layer.planes, worker);
-    transform_outputs(&layer, 0, layer.tiles, worker);
+    const Split *split = context;
+    Part part = split->whole;
+    const Panels *panels = &part.panels;
+    int64_t height = part.conv->shape.out.height;
+    if (part.schedule.in_bands) {
+        tile_rows(&part, height * begin / split->parts, height * end / split->parts);
+    } else {
+        tile_rows(&part, 0, height);
+        part.first_column = panels->count * begin / split->parts * panels->width;
+        part.columns =
+            min_i64(panels->count * end / split->parts * panels->width, panels->columns) - part.first_column;
+    }
+    part.products = part.call.scratch + worker * part.call.scratch_stride;
+    part.points = part.products + (part.schedule.derives ? part.line_floats : part.plane_floats);
+    transform_inputs(&part, 0, transform_items(&part), worker);
+    multiplier (&part)(&part, 0, multiply_items(&part), worker);
+    transform_outputs(&part, 0, transform_items(&part), worker);
 }
 
 /* Each phase in turn, on all the threads. */
-static void share_phases(Layer *layer) {
-    const ConvCall *call = layer->call;
-    const Panels *panels = &layer->panels;
-    layer->columns = panels->columns;
-    layer->products = call->scratch + call->worker * call->scratch_stride;
-    layer->points = layer->products + layer->planes * layer->plane_floats;
-    pool_share(call->pool, call->worker, layer->tiles, layer->planes * panels->depth * TRANSFORM_COST,
-               transform_inputs, layer);
-    pool_share(call->pool, call->worker, layer->planes, layer->tiles * panels_floats(panels), multiply_planes,
-               layer);
-    pool_share(call->pool, call->worker, layer->tiles, layer->planes * panels->columns * TRANSFORM_COST,
-               transform_outputs, layer);
+static void share_phases(Part *part) {
+    const ConvCall *call = &part->call;
+    const Panels *panels = &part->panels;
+    tile_rows(part, 0, part->conv->shape.out.height);
+    part->products = call->scratch + call->worker * call->scratch_stride;
+    part->points = part->products + all_lines_floats(part);
+    int64_t row_cost = part->tiling.x.count * tiling_planes(&part->tiling) * TRANSFORM_COST;
+    int64_t cost = part->kind_starts[TILE_KINDS] * tiling_planes(&part->tiling) * panels_floats(panels);
+    pool_share(call->pool, call->worker, transform_items(part), row_cost * panels->depth, transform_inputs,
+               part);
+    pool_share(call->pool, call->worker, multiply_items(part), cost / multiply_items(part), multiplier(part),
+               part);
+    pool_share(call->pool, call->worker, transform_items(part), row_cost * panels->columns, transform_outputs,
+               part);
+}
+
+static void run_chunk(const Conv *conv, const ConvCall *call) {
+    int64_t team = pool_team(call->pool);
+    Split split = {
+        .whole = {.conv = conv,
+                  .call = *call,
+                  .schedule = schedule_for(conv, call->images, team > WINOGRAD_MAX_PARTS ? 1 : team),
+                  .panels = plane_panels(conv),
+                  .stored_across = winograd_tile_axis(conv->shape.out.width, conv->max_tile).size + 2,
+                  .columns = conv->shape.out.channels}};
+    /* A few threads do better to repeat some work than to pass points between their caches. */
+    if (team > WINOGRAD_MAX_PARTS) {
+        share_phases(&split.whole);
+        return;
+    }
+    split.parts = split.whole.schedule.in_bands ? team : min_i64(team, split.whole.panels.count);
+    int64_t cost = call->images * conv_multiply_adds(&conv->shape) / 2;
+    pool_share(call->pool, call->worker, split.parts, cost / split.parts, run_parts, &split);
 }
 
 static void run(const Conv *conv, const ConvCall *call) {
-    Layer layer = {
-        .conv = conv,
-        .call = call,
-        .tiling = winograd_choose_tiling(conv, call->images),
-        .panels = plane_panels(conv),
-        .stored_width = winograd_largest_tiling(&conv->shape, conv->max_tile).x.size + 2,
-        .parts = pool_team(call->pool),
-    };
-    layer.planes = tiling_planes(&layer.tiling);
-    layer.tiles = call->images * layer.tiling.y.count * layer.tiling.x.count;
-    layer.plane_floats = plane_floats(conv, &layer.tiling, call->images);
-    /* A few threads do better to repeat the input transform than to pass points between their caches. */
-    if (layer.parts <= min_i64(layer.panels.count, MAX_PARTS))
-        pool_share(call->pool, call->worker, layer.parts,
-                   layer.planes * layer.tiles * panels_floats(&layer.panels) / layer.parts, run_parts,
-                   &layer);
-    else
-        share_phases(&layer);
+    int64_t chunks = divide_up(call->images, chunk_images(conv));
+    for (int64_t chunk = 0; chunk < chunks; chunk++) {
+        int64_t first = call->images * chunk / chunks;
+        int64_t offset = cell_offset(&conv->shape.out, first, 0, 0);
+        ConvCall some = *call;
+        some.images = call->images * (chunk + 1) / chunks - first;
+        some.in += cell_offset(&conv->shape.in, first, 0, 0);
+        some.residual = call->residual ? call->residual + offset : NULL;
+        some.out += offset;
+        run_chunk(conv, &some);
+    }
 }
 
 const ConvMethod conv_winograd = {"winograd", weight_floats, pack, scratch_floats, run};

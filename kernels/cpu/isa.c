@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-extern const Isa isa_avx512, isa_avx2, isa_portable;
+extern const Isa isa_avx512, isa_avx2, isa_neon, isa_portable;
 
 const Isa *isa_available(int index) {
     const Isa *available[3];
@@ -12,6 +12,8 @@ const Isa *isa_available(int index) {
         available[count++] = &isa_avx512;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         available[count++] = &isa_avx2;
+#elif defined(__aarch64__)
+    available[count++] = &isa_neon;
 #endif
     available[count++] = &isa_portable;
     return index < count ? available[index] : NULL;

@@ -23,8 +23,19 @@ typedef struct {
     float *out;
     int64_t in_stride, out_stride;
     int64_t rows, depth, columns;
-    const Epilogue *epilogue;  /* NULL stores the bare sums, and `out` is then padded */
-    const float *next_weights; /* fetched into cache meanwhile; never read */
+    const Epilogue *epilogue; /* NULL stores the bare sums, and `out` is then padded */
+
+    /* If set, in[row][k] is at `in + row_offsets[row] + depth_offsets[k]`. */
+    const int64_t *row_offsets;
+    const int32_t *depth_offsets;
+
+    /* If not 0, three panels, `source_stride` apart, hold a quadratic's values at 0, infinity
+     * and 1, and the product takes its value at this point. Needs no offsets and no epilogue. */
+    float derived_point;
+    int64_t source_stride;
+
+    const float *upcoming; /* fetched into cache meanwhile; never read */
+    int64_t upcoming_floats;
 } GemmPanel;
 
 enum { WINOGRAD_MAX_TILE = 6, WINOGRAD_MAX_POINTS = WINOGRAD_MAX_TILE + 2 };
@@ -33,41 +44,40 @@ enum { WINOGRAD_MAX_TILE = 6, WINOGRAD_MAX_POINTS = WINOGRAD_MAX_TILE + 2 };
 typedef struct {
     int height, width; /* in output cells; the tile has two more points each way */
     int64_t channels;
-    /* Point (i, j) is the padded row at `points + i * plane_stride_y + j * plane_stride_x +
-     * row_offsets[i is the tile's last][j is the tile's last]`. */
-    float *points;
-    int64_t plane_stride_y, plane_stride_x, row_offsets[2][2];
+    float *points; /* point (i, j) is the padded row at `points + i * line_stride + j * point_stride` */
+    int64_t line_stride, point_stride;
     int64_t image_row_stride, cell_stride; /* a cell may have more channels than are transformed */
     /* For the input transform: 1 where that edge of the tile lies in the zero padding, else 0. */
     int top, bottom, left, right;
 } WinogradTile;
 
-/* One output cell of a depthwise convolution: the sum over `taps` of inputs[i] * weights[i]. */
+/* One output cell of a window that keeps the channels apart. It covers the taps inside the image. */
 typedef struct {
-    const float *const *inputs;
-    const float *const *weights; /* padded */
+    const float *in; /* at the first such tap */
     float *out;
-    int64_t taps, channels;
-    const Epilogue *epilogue;
-} DepthwiseCell;
+    int64_t channels, taps_y, taps_x, in_stride_y, in_stride_x;
+    const float *weights; /* for depthwise_cell: likewise, with padded rows */
+    int64_t weight_stride_y, weight_stride_x;
+} WindowCell;
 
 typedef struct {
     const char *name;
     int lanes;         /* floats in a vector */
     int panel_vectors; /* the widest GemmPanel */
+    int tile_rows;     /* that share each load of a weight */
     void (*gemm_panel)(const GemmPanel *panel);
     /* `in` is the first cell of the tile that is not padding. */
     void (*winograd_input)(const WinogradTile *tile, const float *in);
     void (*winograd_output)(const WinogradTile *tile, const Epilogue *epilogue, float *out);
-    void (*depthwise_cell)(const DepthwiseCell *cell);
+    void (*depthwise_cell)(const WindowCell *cell, const Epilogue *epilogue);
+    /* The sum, minimum or maximum of at least one tap. REDUCE_MEAN divides the sum by `count`. */
+    void (*reduce_cell)(const WindowCell *cell, ReduceOp op, int64_t count);
     /* plain_affine on one sheet, output first. Column strides are 1, or 0 for inputs. */
     void (*affine)(const Activation *activation, const Walk *walk);
-    void (*sub_or_div)(MapOp op, const Walk *walk); /* likewise, for plain_map */
-    void (*softmax)(float *out, const float *in, int64_t length);
-    void (*normalize)(float *out, const float *in, int64_t length, float epsilon);
-    /* out[column] = the sum, mean, minimum or maximum of in[0 .. rows)[column]. */
-    void (*reduce_rows)(ReduceOp op, float *out, const float *in, int64_t rows, int64_t columns,
-                        int64_t row_stride);
+    void (*map)(MapOp op, const Walk *walk); /* likewise, for MAP_SUB, MAP_DIV, MAP_EXP and MAP_ERF */
+    /* plain_line on each row of two sheets, output first, whose column strides are 1. */
+    void (*lines)(LineOp op, float epsilon, const Sheet sheets[2], int64_t rows, int64_t length);
+    float (*sum)(const float *in, int64_t length);
 } Isa;
 
 /* The instruction sets that this machine runs, fastest first, and NULL after the last. */

@@ -3,7 +3,8 @@
  * Work has two levels. pool_run hands out whole tasks, such as a few positions through a whole
  * network. Inside a task, pool_share offers one loop to whichever threads have no task left. So a
  * lone position is split layer by layer, and a thread that the system delayed is helped to catch
- * up. Work is claimed with atomics; locks serve only to sleep and to take turns in pool_run. */
+ * up. There are no locks: work is claimed with atomics, and idle threads sleep on a futex. When other
+ * processes take the cores, so that sharing loses time, tasks stop sharing for a while. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,7 +20,7 @@ Pool *pool_create(int threads);
 void pool_destroy(Pool *pool);
 int pool_threads(const Pool *pool);
 
-/* Runs `count` tasks, one item each, and returns when all are done. Any thread may call it; calls
+/* Runs one or more tasks, one item each, and returns when all are done. Any thread may call it; calls
  * take turns. Tasks run with denormals flushed to zero, as they would cost a hundred cycles each. */
 void pool_run(Pool *pool, int64_t count, PoolWork work, void *context);
 

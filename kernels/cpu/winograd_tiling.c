@@ -1,56 +1,76 @@
 #include "kernels/cpu/winograd_tiling.h"
 
-#include "kernels/integers.h"
+#include "kernels/cpu/panels.h"
 
 #include <math.h>
 
-static AxisTiling tile_axis(int64_t length, int max_tile) {
+enum { DERIVING_COST = 3 }; /* of one weight, in multiply-adds: two, and the loads */
+
+AxisTiling winograd_tile_axis(int64_t length, int max_tile) {
     int64_t count = divide_up(length, max_tile);
     int64_t size = divide_up(length, count);
     return (AxisTiling){(int)size, count, length - count * (size - 1)};
 }
 
 WinogradTiling winograd_largest_tiling(const ConvShape *shape, int max_tile) {
-    return (WinogradTiling){tile_axis(shape->out.height, max_tile), tile_axis(shape->out.width, max_tile)};
+    return (WinogradTiling){winograd_tile_axis(shape->out.height, max_tile),
+                            winograd_tile_axis(shape->out.width, max_tile)};
 }
 
-int winograd_weight_load_cost(int64_t model_weights) {
-    /* Transformed, these are about 10 MB: the share of the last cache that a core can count on. */
-    enum { CACHED_WEIGHTS = 600000 };
-    bool cached = model_weights <= CACHED_WEIGHTS;
-#if defined(__x86_64__)
-    /* Not measured: assumes twice the multiplies a cycle, and no faster a shared cache. */
-    if (__builtin_cpu_is("intel"))
-        return cached ? 16 : 32;
-#endif
-    return cached ? 8 : 16; /* measured on Zen 4 */
-}
+typedef struct {
+    const Isa *isa;
+    const ConvShape *shape;
+    const WeightCost *weight_cost;
+    int64_t images, parts;
+} Problem;
 
-static double tiling_cost(const Conv *conv, const WinogradTiling *tiling, int64_t images) {
-    const ImageShape *out = &conv->shape.out;
-    double products =
-        (double)(images * (out->height + 2 * tiling->y.count) * (out->width + 2 * tiling->x.count));
-    double loads = tiling_planes(tiling) * conv->weight_load_cost;
+/* The slowest thread's time, in products of one point with a whole plane of weights. */
+static double time_of(const Problem *problem, WinogradSchedule schedule) {
+    const ConvShape *shape = problem->shape;
+    int64_t height = divide_up(shape->out.height, schedule.in_bands ? problem->parts : 1);
+    AxisTiling y = winograd_tile_axis(height, schedule.tile_height);
+    AxisTiling x = winograd_tile_axis(shape->out.width, schedule.tile_width);
+    double points = (double)(problem->images * (height + 2 * y.count) * (shape->out.width + 2 * x.count));
+    int loaded = schedule.derives ? WINOGRAD_SOURCE_PLANES : x.size + 2;
+    int64_t passes = divide_up(problem->images * y.count * x.count, problem->isa->tile_rows);
+    double products = points + DERIVING_COST * (double)(passes * (y.size + 2) * (x.size + 2 - loaded));
+    int planes = (y.size + 2) * loaded;
+    double loads = planes * weight_cost_at(problem->weight_cost, planes);
     /* Prefetching hides most of the lesser behind the greater. */
-    return fmax(products, loads) + 0.3 * fmin(products, loads);
+    double multiplying = sqrt(products * products + loads * loads);
+    double input = points * problem->isa->lanes / (double)shape->out.channels;
+    double output = points * problem->isa->lanes / (double)shape->in.channels;
+    if (schedule.in_bands || problem->parts == 1)
+        return multiplying + input + output;
+    /* Each thread transforms the whole input, much of which it fetches from another's cache. */
+    int64_t panels = panels_of(problem->isa, shape->in.channels, shape->out.channels).count;
+    return (multiplying + output) * (double)divide_up(panels, problem->parts) / (double)panels + 2 * input;
 }
 
-WinogradTiling winograd_choose_tiling(const Conv *conv, int64_t images) {
-    AxisTiling across[WINOGRAD_MAX_TILE + 1];
-    for (int width = 1; width <= conv->max_tile; width++)
-        across[width] = tile_axis(conv->shape.out.width, width);
-    WinogradTiling best = {0};
-    double best_cost = INFINITY;
-    for (int height = 1; height <= conv->max_tile; height++) {
-        AxisTiling down = tile_axis(conv->shape.out.height, height);
-        for (int width = 1; width <= conv->max_tile; width++) {
-            WinogradTiling tiling = {down, across[width]};
-            double cost = tiling_cost(conv, &tiling, images);
-            if (cost < best_cost) {
-                best = tiling;
-                best_cost = cost;
+static WinogradSchedule fastest(const Problem *problem, const WinogradTiling *largest) {
+    WinogradSchedule best = {0};
+    double least = INFINITY;
+    int forms = problem->parts > 1 && problem->parts <= problem->shape->out.height ? 4 : 2;
+    for (int height = 1; height <= largest->y.size; height++)
+        for (int width = 1; width <= largest->x.size; width++)
+            for (int form = 0; form < forms; form++) {
+                WinogradSchedule schedule = {(uint8_t)height, (uint8_t)width, form % 2, form / 2};
+                double time = time_of(problem, schedule);
+                if (time < least) {
+                    best = schedule;
+                    least = time;
+                }
             }
-        }
-    }
     return best;
+}
+
+WinogradSchedules winograd_schedule(const Isa *isa, const ConvShape *shape, int max_tile,
+                                    const WeightCost *weight_cost) {
+    WinogradTiling largest = winograd_largest_tiling(shape, max_tile);
+    WinogradSchedules schedules;
+    for (int images = 1; images <= WINOGRAD_SCHEDULED_IMAGES; images++)
+        for (int parts = 1; parts <= WINOGRAD_MAX_PARTS; parts++)
+            schedules.best[images - 1][parts - 1] =
+                fastest(&(Problem){isa, shape, weight_cost, images, parts}, &largest);
+    return schedules;
 }

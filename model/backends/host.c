@@ -5,29 +5,21 @@
  * group help with the layers of those that have one. Nothing is allocated after `create`. */
 #include "kernels/clock.h"
 #include "kernels/cpu/blas.h"
+#include "kernels/cpu/conv.h"
 #include "kernels/cpu/pages.h"
-#include "kernels/cpu/winograd_tiling.h"
 #include "kernels/integers.h"
+#include "model/backends/host_groups.h"
 #include "model/backends/host_steps.h"
 
 #include <stdlib.h>
-
-enum {
-    /* A group gives its heaviest layer enough rows to hide loading the weights, and no more, so that
-     * it stays in cache. With far fewer, sharing each layer out beats sharing the positions. */
-    SPARE_GROUP_ROWS = 20,
-    MIN_GROUP_ROWS = 12,
-    MIN_GROUP_MULTIPLY_ADDS = 500000,
-    MAX_GROUP_ARENA_BYTES = 16 << 20,
-};
 
 typedef struct {
     const Plan *plan;
     const Isa *isa; /* NULL for blas */
     Pool *pool;
     Conv *convs; /* parallel to the steps */
-    int64_t min_group, best_group, max_group;
-    int weight_load_cost;
+    GroupSizes group_sizes;
+    WeightCost weight_cost;
     Pages weights, working;
     int64_t scratch_floats, worker_floats; /* each worker has its scratch, then its arena */
 
@@ -47,23 +39,26 @@ static void destroy(void *state) {
 
 static bool pack_weights(Host *host, int max_tile) {
     const Plan *plan = host->plan;
-    int64_t weights = 0;
-    for (int i = 0; i < plan->step_count; i++)
-        weights += plan->steps[i].is_layer ? shape_count(&plan->steps[i].in[AFFINE_SCALE].view.shape) : 0;
-    host->weight_load_cost = winograd_weight_load_cost(weights);
+    int64_t winograd_weights = 0;
+    int64_t other_weights = 0;
     int64_t floats = 0;
     for (int i = 0; i < plan->step_count; i++) {
         const Step *step = &plan->steps[i];
         if (!step->is_layer)
             continue;
-        host->convs[i] = (Conv){.method = host->isa ? conv_choose_method(&step->conv, max_tile) : &conv_blas,
-                                .isa = host->isa,
-                                .shape = step->conv,
-                                .activation = step->op.activation,
-                                .max_tile = max_tile,
-                                .weight_load_cost = host->weight_load_cost};
-        floats += conv_packed_floats(&host->convs[i]);
+        Conv *conv = &host->convs[i];
+        *conv = (Conv){.method = host->isa ? conv_choose_method(&step->conv, max_tile) : &conv_blas,
+                       .isa = host->isa,
+                       .shape = step->conv,
+                       .activation = step->op.activation,
+                       .max_tile = max_tile,
+                       .weight_cost = &host->weight_cost};
+        floats += conv_packed_floats(conv);
+        *(conv->method == &conv_winograd ? &winograd_weights : &other_weights) +=
+            conv_weight_count(&step->conv);
     }
+    host->weight_cost =
+        weight_cost_of(host->isa ? host->isa : isa_available(0), winograd_weights, other_weights);
     if (!pages_allocate(&host->weights, floats))
         return false;
     float *packed = host->weights.data;
@@ -78,38 +73,17 @@ static bool pack_weights(Host *host, int max_tile) {
     return true;
 }
 
-static void size_groups(Host *host, int64_t max_batch) {
-    const Plan *plan = host->plan;
-    int64_t rows = 1; /* that one position gives the heaviest layer */
-    double heaviest = 0;
-    double total = 1;
-    for (int i = 0; i < plan->step_count; i++) {
-        const Step *step = &plan->steps[i];
-        total += step->multiply_adds + (double)shape_count(&step->out.view.shape);
-        if (step->is_layer && step->multiply_adds > heaviest) {
-            heaviest = step->multiply_adds;
-            rows = step->images * conv_rows_per_image(&host->convs[i]);
-        }
-    }
-    int64_t worth_a_thread = 1 + (int64_t)(MIN_GROUP_MULTIPLY_ADDS / total);
-    int64_t room = clamp_i64(MAX_GROUP_ARENA_BYTES / max_i64(plan->arena_bytes, 1), 1, max_batch);
-    host->min_group = min_i64(room, max_i64(worth_a_thread, divide_up(MIN_GROUP_ROWS, rows)));
-    host->best_group =
-        clamp_i64(divide_up(SPARE_GROUP_ROWS + host->weight_load_cost, rows), host->min_group, room);
-    host->max_group = min_i64(room, host->best_group * 3 / 2);
-}
-
 static bool allocate_working_memory(Host *host) {
     enum { PAGE_FLOATS = 1024 };
     const Plan *plan = host->plan;
     for (int i = 0; i < plan->step_count; i++)
         if (plan->steps[i].is_layer)
-            host->scratch_floats =
-                max_i64(host->scratch_floats, host->convs[i].method->scratch_floats(
-                                                  &host->convs[i], host->max_group * plan->steps[i].images));
+            host->scratch_floats = max_i64(
+                host->scratch_floats, host->convs[i].method->scratch_floats(
+                                          &host->convs[i], host->group_sizes.most * plan->steps[i].images));
     host->scratch_floats = round_up(host->scratch_floats, PAGE_FLOATS);
     host->worker_floats =
-        host->scratch_floats + round_up(host->max_group * plan->arena_bytes / 4, PAGE_FLOATS);
+        host->scratch_floats + round_up(host->group_sizes.most * plan->arena_bytes / 4, PAGE_FLOATS);
     return pages_allocate(&host->working, host->worker_floats * pool_threads(host->pool));
 }
 
@@ -121,7 +95,7 @@ static void *create(const BackendSetup *setup, const Isa *isa, BackendMemory *me
                        .pool = setup->pool,
                        .convs = calloc((size_t)setup->plan->step_count + 1, sizeof(Conv))};
     if (host && host->convs && pack_weights(host, setup->max_tile)) {
-        size_groups(host, setup->max_batch);
+        host->group_sizes = group_sizes_of(host->plan, host->convs, &host->weight_cost, setup->max_batch);
         if (allocate_working_memory(host)) {
             memory->weight_bytes = host->weights.bytes;
             memory->working_bytes = host->working.bytes;
@@ -175,17 +149,12 @@ static void run_group(void *context, int64_t index, int64_t end, int worker) {
         if (batch->step_ns)
             __atomic_fetch_add(&batch->step_ns[i], clock_now_ns() - start, __ATOMIC_RELAXED);
     }
-    host_store_results(&group);
+    host_store_results(&group, wanted);
 }
 
 static void submit(void *state, const Batch *batch) {
     Host *host = state;
-    int64_t threads = pool_threads(host->pool);
-    /* The nearest whole number of groups for each thread, as long as they stay large enough. */
-    int64_t round = threads * host->best_group;
-    int64_t even = threads * max_i64(1, (batch->count + round / 2) / round);
-    host->groups =
-        max_i64(divide_up(batch->count, host->max_group), min_i64(even, batch->count / host->min_group));
+    host->groups = groups_for_batch(&host->group_sizes, batch->count, pool_threads(host->pool));
     host->batch = batch;
     pool_run(host->pool, host->groups, run_group, host);
 }

@@ -1,6 +1,7 @@
 #include "model/backends/host_steps.h"
 
 #include "kernels/cpu/strided.h"
+#include "model/plan/layout.h"
 
 #include <string.h>
 
@@ -46,19 +47,33 @@ void host_load_inputs(const HostGroup *group) {
     }
 }
 
-void host_store_results(const HostGroup *group) {
-    const Ports *results = &group->plan->graph->results;
+static void store_result(const HostGroup *group, int index, char **ends) {
+    const Tensor *tensor = group->plan->graph->results.items[index].tensor;
+    const Operand *result = &group->plan->results[index];
+    bool is_dense = layout_is_packed(&result->view, &ORDER_ROW_MAJOR);
+    size_t bytes = (size_t)tensor_bytes(tensor);
+    int64_t room = record_room(tensor);
     for (int64_t position = 0; position < group->count; position++) {
-        char *to = group->slots[position].output;
-        for (int i = 0; i < results->count; i++) {
-            if (!(group->slots[position].wanted & result_bit(i)))
-                continue;
-            View out = tensor_view(results->items[i].tensor, to);
-            View in = position_view(group, &group->plan->results[i], position);
+        if (!(group->slots[position].wanted & result_bit(index)))
+            continue;
+        if (is_dense && bytes > 0) {
+            memcpy(ends[position], host_address(group, result, position), bytes);
+        } else {
+            View out = tensor_view(tensor, ends[position]);
+            View in = position_view(group, result, position);
             plain_copy(&out, &in);
-            to += record_room(results->items[i].tensor);
         }
+        ends[position] += room;
     }
+}
+
+void host_store_results(const HostGroup *group, uint64_t wanted) {
+    char *ends[HOST_MAX_GROUP];
+    for (int64_t position = 0; position < group->count; position++)
+        ends[position] = group->slots[position].output;
+    for (int i = 0; i < group->plan->graph->results.count; i++)
+        if (wanted & result_bit(i))
+            store_result(group, i, ends);
 }
 
 /* Returns false, having done nothing, if no vector kernel suits the step. */
@@ -72,6 +87,7 @@ static bool run_on_vectors(const Isa *isa, const Step *step, const View *out, Vi
     case PRIMITIVE_REDUCE: return strided_reduce(isa, op->reduce, out, in);
     case PRIMITIVE_LINE: return strided_line(isa, op->line, out->shape.rank + op->axis, op->epsilon, out, in);
     case PRIMITIVE_MATMUL: return strided_matmul(isa, out, &in[0], &in[1]);
+    case PRIMITIVE_POOLING: return strided_pooling(isa, op->pooling, &op->window, out, in);
     default: return false;
     }
 }
@@ -92,6 +108,9 @@ void host_run_step(const HostGroup *group, const Step *step) {
         View out = position_view(group, &step->out, position);
         for (int i = 0; i < step->in_count; i++)
             in[i] = position_view(group, &step->in[i], position);
+        if (group->isa && step->op.primitive == PRIMITIVE_POOLING &&
+            run_on_vectors(group->isa, step, &out, in))
+            continue;
         /* A step that only other positions need must not fail this one. */
         if (!operation_run(&step->op, &out, in, step->in_count, &slot->random_state) &&
             slot->wanted & step->needed_by)

@@ -3,6 +3,8 @@
 
 #include "model/backends/backend.h"
 
+enum { HOST_MAX_GROUP = 96 };
+
 /* Some positions of a batch, on their way through the plan together. */
 typedef struct {
     const Plan *plan;
@@ -17,4 +19,5 @@ void *host_address(const HostGroup *group, const Operand *operand, int64_t posit
 
 void host_load_inputs(const HostGroup *group);
 void host_run_step(const HostGroup *group, const Step *step);
-void host_store_results(const HostGroup *group);
+/* `wanted` is all that any of the positions wants. */
+void host_store_results(const HostGroup *group, uint64_t wanted);

@@ -119,7 +119,7 @@ static const Flag flags[] = {
      "Which GPU, as doctor numbers them"},
     {"--gpu-memory-mb", "N", "auto", read_count, FIELD(gpu_memory_mb), FOR_ALL, 1, 1 << 24,
      "The most that all models together take of the GPU; auto is what they need"},
-    {"--isa", "auto|avx512|avx2|portable", "auto", read_choice, FIELD(isa), FOR_ALL, 0, 0,
+    {"--isa", "auto|avx512|avx2|neon|portable", "auto", read_choice, FIELD(isa), FOR_ALL, 0, 0,
      "The cpu backend's instruction set"},
     {"--threads", "N", "auto", read_count, FIELD(threads), FOR_ALL, 1, 1024,
      "Compute threads; auto follows the affinity mask and cgroup quota"},

@@ -1,5 +1,5 @@
 #include "kernels/cpu/blas.h"
-#include "kernels/cpu/winograd_tiling.h"
+#include "kernels/cpu/conv.h"
 #include "kernels/integers.h"
 #include "kernels/random.h"
 #include "tests/support/arrays.h"
@@ -28,6 +28,10 @@ static void one_thread(void) {
 
 static void three_threads(void) {
     pool = pool_create(3);
+}
+
+static void six_threads(void) {
+    pool = pool_create(6);
 }
 
 static void stop_threads(void) {
@@ -94,12 +98,20 @@ static void run_task(void *context, int64_t begin, int64_t end, int worker) {
     job->conv->method->run(job->conv, job->call);
 }
 
-static void check(const Problem *problem, Conv conv) {
+static WeightCost flat_cost(double multiply_adds) {
+    return (WeightCost){.cached = multiply_adds, .uncached = multiply_adds};
+}
+
+/* With `forced`, Winograd runs that way whatever the images and threads. */
+static void check(const Problem *problem, Conv conv, const WinogradSchedule *forced) {
     conv.shape = problem->shape;
     conv.activation = problem->activation;
     Array packed = array_poisoned(conv_packed_floats(&conv));
     memset(packed.data, 0, packed.count * sizeof(float));
     conv_pack(&conv, problem->weights.data, problem->bias.data, packed.data);
+    for (int images = 0; forced && images < WINOGRAD_SCHEDULED_IMAGES; images++)
+        for (int parts = 0; parts < WINOGRAD_MAX_PARTS; parts++)
+            conv.schedules.best[images][parts] = *forced;
     int64_t stride = round_up(conv.method->scratch_floats(&conv, problem->images), 2);
     Array scratch = array_poisoned(stride * pool_threads(pool));
     Array out = array_poisoned(problem->expected.count);
@@ -128,18 +140,35 @@ static void check(const Problem *problem, Conv conv) {
 
 /* Checks every method that takes the shape, on every instruction set. */
 static void check_all(Problem problem, int max_tile, int weight_load_cost) {
+#ifndef CROSS_BUILD
     cr_assert_null(blas_load(), "%s", blas_load());
-    check(&problem, (Conv){.method = &conv_blas});
+    check(&problem, (Conv){.method = &conv_blas}, NULL);
+#endif
+    WeightCost cost = flat_cost(weight_load_cost);
     for (int i = 0; tested_isa(i); i++) {
-        check(&problem, (Conv){.method = &conv_gemm, .isa = tested_isa(i)});
+        check(&problem, (Conv){.method = &conv_gemm, .isa = tested_isa(i)}, NULL);
         if (conv_is_depthwise(&problem.shape))
-            check(&problem, (Conv){.method = &conv_depthwise, .isa = tested_isa(i)});
+            check(&problem, (Conv){.method = &conv_depthwise, .isa = tested_isa(i)}, NULL);
         if (conv_is_3x3(&problem.shape))
-            check(&problem, (Conv){.method = &conv_winograd,
-                                   .isa = tested_isa(i),
-                                   .max_tile = max_tile,
-                                   .weight_load_cost = weight_load_cost});
+            check(&problem,
+                  (Conv){.method = &conv_winograd,
+                         .isa = tested_isa(i),
+                         .max_tile = max_tile,
+                         .weight_cost = &cost},
+                  NULL);
     }
+    free_problem(&problem);
+}
+
+static void check_schedule(Problem problem, WinogradSchedule schedule) {
+    WeightCost cost = flat_cost(0);
+    for (int i = 0; tested_isa(i); i++)
+        check(&problem,
+              (Conv){.method = &conv_winograd,
+                     .isa = tested_isa(i),
+                     .max_tile = WINOGRAD_MAX_TILE,
+                     .weight_cost = &cost},
+              &schedule);
     free_problem(&problem);
 }
 
@@ -186,13 +215,29 @@ Test(conv, small_tiles_use_a_subset_of_the_stored_weights) {
                           load_cost);
 }
 
-Test(conv, tiles_shrink_when_few_images_share_the_weights) {
-    Conv conv = {
-        .shape = {{6, 7, 8}, {6, 7, 8}, 1, same_3x3}, .max_tile = WINOGRAD_MAX_TILE, .weight_load_cost = 16};
-    WinogradTiling alone = winograd_choose_tiling(&conv, 1);
-    WinogradTiling batched = winograd_choose_tiling(&conv, 16);
-    cr_assert(batched.y.size == 6 && batched.x.size == 4 && batched.x.full == 1);
-    cr_assert_lt(tiling_planes(&alone), tiling_planes(&batched));
+Test(conv, derived_weights_for_every_point_and_register_tile) {
+    uint64_t seed = 9;
+    for (int64_t width = 1; width <= 12; width++)
+        for (int64_t images = 1; images <= 7; images++)
+            check_schedule(
+                make_problem((ImageShape){3, width, 9}, 3 + 16 * ((width + images) % 6), 1, same_3x3, images,
+                             &seed),
+                (WinogradSchedule){3, (uint8_t)(width > 6 ? (width + 1) / 2 : width), .derives = true});
+}
+
+Test(conv, many_images_go_in_chunks) {
+    uint64_t seed = 10;
+    check_all(make_problem((ImageShape){7, 8, 8}, 9, 1, same_3x3, 31, &seed), WINOGRAD_MAX_TILE, 8);
+}
+
+Test(conv, fewer_planes_are_loaded_when_few_images_share_them) {
+    ConvShape shape = {{6, 7, 128}, {6, 7, 128}, 1, same_3x3};
+    WeightCost cost = flat_cost(16);
+    WinogradSchedules schedules = winograd_schedule(tested_isa(0), &shape, WINOGRAD_MAX_TILE, &cost);
+    WinogradSchedule alone = schedules.best[0][0];
+    WinogradSchedule batched = schedules.best[WINOGRAD_SCHEDULED_IMAGES - 1][0];
+    cr_assert(alone.derives && alone.tile_height < 6);
+    cr_assert(!batched.derives && batched.tile_height == 6 && batched.tile_width == 4);
 }
 
 Test(conv, every_padding_of_a_3x3) {
@@ -221,6 +266,12 @@ Test(conv, strides_dilations_and_groups) {
     }
 }
 
+Test(conv, padding_far_larger_than_the_image) {
+    uint64_t seed = 11;
+    Window window = {{2, 4000, 3, 4001, 4000}, {3, 5, 1, 9, 9}};
+    check_all(make_problem((ImageShape){4, 3, 6}, 6, 6, window, 2, &seed), 0, 0);
+}
+
 Test(conv, dense_layers_with_every_count_of_rows) {
     uint64_t seed = 7;
     for (int64_t rows = 1; rows <= 100; rows += rows < 14 ? 1 : 17)
@@ -239,4 +290,19 @@ Test(shared_conv, helpers_split_one_layer, .init = three_threads, .fini = stop_t
     check_all(make_problem((ImageShape){1, 1, 700}, 901, 1, (Window){WINDOW_AXIS_POINT, WINDOW_AXIS_POINT}, 1,
                            &seed),
               0, 0);
+}
+
+Test(shared_conv, every_way_to_split_a_board, .init = three_threads, .fini = stop_threads) {
+    uint64_t seed = 12;
+    for (int form = 0; form < 4; form++)
+        for (int64_t height = 11; height <= 17; height += 6)
+            check_schedule(make_problem((ImageShape){height, 11, 24}, 70, 1, same_3x3, 1 + form % 2, &seed),
+                           (WinogradSchedule){6, 6, .derives = form % 2, .in_bands = form / 2});
+}
+
+Test(shared_conv, many_helpers_share_each_phase, .init = six_threads, .fini = stop_threads) {
+    uint64_t seed = 13;
+    for (int derives = 0; derives < 2; derives++)
+        check_schedule(make_problem((ImageShape){13, 14, 40}, 67, 1, same_3x3, 2, &seed),
+                       (WinogradSchedule){5, 5, .derives = derives});
 }

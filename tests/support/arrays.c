@@ -51,6 +51,9 @@ double array_error(const Array *expected, const Array *got) {
 }
 
 const Isa *tested_isa(int index) {
+#ifdef CROSS_BUILD /* emulation is slow, and the other kernels are tested natively */
+    return index == 0 ? isa_available(0) : NULL;
+#else
     extern const Isa isa_emulated8, isa_emulated16;
     int native = 0;
     while (isa_available(native))
@@ -59,4 +62,5 @@ const Isa *tested_isa(int index) {
            : index == native     ? &isa_emulated8
            : index == native + 1 ? &isa_emulated16
                                  : NULL;
+#endif
 }

@@ -9,22 +9,24 @@
 
 #include <math.h>
 
-/* e^x as 2^n * e^r with |r| <= ln(2)/2, by Taylor's series. Saturates outside [-87, 88]. */
+/* e^x as 2^n * e^r with |r| <= ln(2)/2. Saturates outside [-87, 88]. Like the other polynomials here,
+ * this one is a minimax fit, to within 1e-7. */
 INLINE Vec vec_exp(Vec x) {
+    typedef uint32_t Unsigned __attribute__((vector_size(sizeof(Vec))));
     const float shifter = 0x1.8p23F + 127; /* adding it leaves n's biased exponent in the low bits */
     x = vec_min(vec_splat(88), vec_max(vec_splat(-87), x));
     Vec shifted = x * (float)M_LOG2E + shifter;
     Vec n = shifted - shifter;
     Vec r = x - n * 0x1.62e4p-1F - n * 0x1.7f7d1cp-20F; /* ln(2) in two parts */
-    Vec series = vec_splat(1.0F / 5040);
-    series = series * r + 1.0F / 720;
-    series = series * r + 1.0F / 120;
-    series = series * r + 1.0F / 24;
-    series = series * r + 1.0F / 6;
-    series = series * r + 0.5F;
-    series = series * r + 1;
-    series = series * r + 1;
-    return series * (Vec)(((VecBits)shifted & 255) << 23);
+    Vec power = 1 + r * (0.999999702F +
+                         r * (0.499991477F + r * (0.166676372F + r * (0.0418979861F + r * 0.00829031318F))));
+    return power * (Vec)((Unsigned)shifted << 23);
+}
+
+/* Squaring overflows and underflows where e^x does. */
+INLINE Vec vec_exp_unbounded(Vec x) {
+    Vec root = vec_exp(0.5F * x);
+    return root * root;
 }
 
 /* Exactly 0 far below zero, so that a huge negative x times its sigmoid is 0 too. */
@@ -32,11 +34,51 @@ INLINE Vec vec_sigmoid(Vec x) {
     return vec_select(x < -87, vec_splat(0), 1 / (1 + vec_exp(-x)));
 }
 
-/* Near zero the closed form cancels, so the series takes over. */
+INLINE Vec vec_within(Vec x, float limit) {
+    return vec_min(vec_splat(limit), vec_max(vec_splat(-limit), x));
+}
+
 INLINE Vec vec_tanh(Vec x) {
-    Vec square = x * x;
-    Vec series = x + x * square * (-1.0F / 3 + square * (2.0F / 15 - square * (17.0F / 315)));
-    return vec_select(square < 0.03F, series, 1 - 2 / (1 + vec_exp(x + x)));
+    x = vec_within(x, 9.5F); /* past the fit's end at 9, it rises above 1 */
+    Vec s = x * x;
+    Vec above = 1 + s * (0.133839712F + s * (0.0034989845F + s * (2.06610675e-05F + s * 1.34195455e-08F)));
+    Vec below = 1 + s * (0.467172921F + s * (0.0258901622F + s * (0.000329101924F + s * 7.80461733e-07F)));
+    return vec_within(x * above / below, 1);
+}
+
+INLINE Vec vec_abs(Vec x) {
+    return (Vec)((VecBits)x & INT32_MAX);
+}
+
+/* For z from 0 up. */
+INLINE Vec vec_erfc(Vec z) {
+    Vec t = 1 / (1 + 0.4F * z);
+    Vec tail = -0.379190207F + t * (0.71407795F - t * 0.201426864F);
+    return vec_exp(-z * z) * t * (0.232395142F + t * (0.158954352F + t * (0.475189596F + t * tail)));
+}
+
+/* Near zero the closed form cancels, so the series takes over. */
+INLINE Vec vec_erf(Vec x) {
+    Vec s = x * x;
+    Vec series = (float)M_2_SQRTPI * x * (1 + s * (-1.0F / 3 + s * (1.0F / 10 - s * (1.0F / 42))));
+    Vec magnitude = 1 - vec_erfc(vec_abs(x));
+    return vec_select(s < 0.06F, series, (Vec)((VecBits)magnitude | ((VecBits)x & INT32_MIN)));
+}
+
+INLINE Vec vec_gelu(Vec x) {
+    Vec size = vec_min(vec_splat(14), vec_abs(x));
+    return vec_max(vec_splat(0), x) - 0.5F * size * vec_erfc(size * (float)M_SQRT1_2);
+}
+
+/* log(1 + e) = 2 * atanh(e / (2 + e)), whose series is short for e up to 1. */
+INLINE Vec vec_softplus(Vec x) {
+    Vec power = vec_exp(-vec_abs(x));
+    Vec u = power / (2 + power);
+    Vec s = u * u;
+    Vec series =
+        2 +
+        s * (2.0F / 3 + s * (2.0F / 5 + s * (2.0F / 7 + s * (2.0F / 9 + s * (2.0F / 11 + s * (2.0F / 13))))));
+    return vec_max(vec_splat(0), x) + u * series;
 }
 
 /* tanh(softplus(x)) = n / (n + 2), where n = e^x (e^x + 2). */
@@ -69,13 +111,19 @@ INLINE bool needs_second_pass(const Activation *activation) {
 }
 
 #define EACH_VECTOR(expression)                                                                              \
-    for (int64_t i = 0; i < count; i += LANES) {                                                             \
-        Vec x = vec_load_up_to(values + i, count - i);                                                       \
-        vec_store_up_to(values + i, (expression), count - i);                                                \
-    }                                                                                                        \
+    for (; rows > 0; rows--, values += stride)                                                               \
+        for (int64_t i = 0; i < columns; i += LANES) {                                                       \
+            Vec x = vec_load_up_to(values + i, columns - i);                                                 \
+            vec_store_up_to(values + i, (expression), columns - i);                                          \
+        }                                                                                                    \
     return
 
-static void activate_row(const Activation *activation, float *values, int64_t count) {
+static void activate_rows(const Activation *activation, float *values, int64_t rows, int64_t columns,
+                          int64_t stride) {
+    if (stride == columns) {
+        columns *= rows;
+        rows = 1;
+    }
     float alpha = activation->alpha;
     float beta = activation->beta;
     switch (activation->kind) {
@@ -86,10 +134,12 @@ static void activate_row(const Activation *activation, float *values, int64_t co
     case ACTIVATION_SIGMOID: EACH_VECTOR(vec_sigmoid(x));
     case ACTIVATION_SILU: EACH_VECTOR(x * vec_sigmoid(x));
     case ACTIVATION_TANH: EACH_VECTOR(vec_tanh(x));
+    case ACTIVATION_SOFTPLUS: EACH_VECTOR(vec_softplus(x));
     case ACTIVATION_MISH: EACH_VECTOR(vec_mish(x));
+    case ACTIVATION_GELU: EACH_VECTOR(vec_gelu(x));
     case ACTIVATION_GELU_TANH: EACH_VECTOR(x * vec_sigmoid(1.5957691216F * (x + 0.044715F * x * x * x)));
-    default:
-        for (int64_t i = 0; i < count; i++)
-            values[i] = activation_apply(activation, values[i]);
+    case ACTIVATION_NONE:
+    case ACTIVATION_CLAMP:
+    case ACTIVATION_COUNT: return;
     }
 }

@@ -2,112 +2,224 @@
  *
  * A register tile holds up to TILE_ROWS by TILE_VECTORS sums. Each step broadcasts one input of
  * each row against one row of the panel, so inputs need no packing. One body serves every smaller
- * tile. `out` may not overlap `in`. The reference is plain_matmul. */
+ * tile and every form of GemmPanel. `out` may not overlap `in`. The reference is plain_matmul. */
 #pragma once
 
 #include "kernels/cpu/simd/activate.h"
 #include "kernels/integers.h"
 
-/* Takes the sums through memory, so that all tiles share one copy of the epilogue. */
-static void finish_tile(const GemmPanel *panel, int64_t first_row, int rows,
-                        Vec sums[TILE_ROWS][TILE_VECTORS]) {
+enum {
+    GEMM_STEPS = 4,    /* in one turn of the loop */
+    GEMM_MIN_SUMS = 8, /* in flight, to hide the latency of a multiply-add */
+    LINE_BYTES = 64,
+};
+
+typedef enum { FORM_PLAIN, FORM_GATHERED, FORM_DERIVED } GemmForm;
+
+typedef Vec Sums[TILE_ROWS][TILE_VECTORS];
+
+/* One tile's share of what is upcoming. Spreading it over every turn keeps memory busy throughout. */
+typedef struct {
+    uintptr_t at;
+    uint32_t turn_bytes;
+} Prefetch;
+
+/* A tile that has the panel to itself fetches as much as it reads, and most others a quarter. */
+INLINE void prefetch_turn(Prefetch *prefetch, int vectors) {
+    uint32_t most = GEMM_STEPS * (uint32_t)vectors * sizeof(Vec);
+#pragma GCC unroll 16
+    for (uint32_t offset = 0; offset < most; offset += LINE_BYTES) {
+        if (offset == round_up(most / 4, LINE_BYTES) && prefetch->turn_bytes <= offset)
+            break;
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the weights */
+        __builtin_prefetch((const void *)(prefetch->at + offset), 0, 2);
+    }
+    prefetch->at += prefetch->turn_bytes;
+}
+
+typedef struct {
+    const float *in[TILE_ROWS];
+    const int32_t *depth_offsets;
+    const float *weights;
+    int64_t source_stride;
+    Vec at_zero, at_infinity; /* the factors of those two panels in a derived weight */
+} Operands;
+
+INLINE void gemm_step(GemmForm form, int rows, int vectors, Operands *from, int64_t k, Sums sums) {
+    Vec weight[TILE_VECTORS];
+    UNROLLED
+    for (int v = 0; v < vectors; v++, from->weights += LANES) {
+        const float *at = from->weights;
+        weight[v] = form != FORM_DERIVED
+                        ? vec_load(at)
+                        : vec_load(at + 2 * from->source_stride) + from->at_zero * vec_load(at) +
+                              from->at_infinity * vec_load(at + from->source_stride);
+    }
+    int64_t offset = form == FORM_GATHERED ? from->depth_offsets[k] : k;
+    UNROLLED
+    for (int row = 0; row < rows; row++) {
+        Vec input = vec_splat(from->in[row][offset]);
+        UNROLLED
+        for (int v = 0; v < vectors; v++)
+            sums[row][v] = vectors > 1 ? vec_accumulate(sums[row][v], input, weight[v])
+                                       : sums[row][v] + input * weight[v];
+    }
+}
+
+#define EACH_SUM                                                                                             \
+    UNROLLED                                                                                                 \
+    for (int64_t row = 0; row < rows; row++)                                                                 \
+        UNROLLED                                                                                             \
+    for (int64_t v = 0; v < vectors; v++)
+
+/* For a panel that ends inside a vector. Takes the sums through memory, so that all tiles share it. */
+__attribute__((noinline)) static void finish_ragged_tile(const GemmPanel *panel, int64_t start, int rows,
+                                                         Sums sums) {
     const Epilogue *epilogue = panel->epilogue;
     Clamp clamp = clamp_of(&epilogue->activation);
     int64_t columns = panel->columns;
-    for (int row = 0; row < rows; row++) {
-        int64_t start = (first_row + row) * panel->out_stride;
-        float *out = panel->out + start;
+    for (int row = 0; row < rows; row++, start += panel->out_stride)
         for (int64_t i = 0; i < columns; i += LANES) {
             Vec sum = sums[row][i / LANES] + vec_load(epilogue->bias + i);
             if (epilogue->residual)
                 sum += vec_load_up_to(epilogue->residual + start + i, columns - i);
-            vec_store_up_to(out + i, vec_clamp(clamp, sum), columns - i);
+            vec_store_up_to(panel->out + start + i, vec_clamp(clamp, sum), columns - i);
         }
-        if (needs_second_pass(&epilogue->activation))
-            activate_row(&epilogue->activation, out, columns);
-    }
 }
 
-/* One tile's share of the next panel. Spreading it over every step keeps memory busy throughout. */
-typedef struct {
-    const char *at;
-    int64_t step_bytes;
-} Prefetch;
-
-INLINE void gemm_tile(const GemmPanel *panel, int64_t first_row, Prefetch prefetch, int rows, int vectors) {
-    Vec sums[TILE_ROWS][TILE_VECTORS];
-    const float *in[TILE_ROWS];
-    UNROLLED
-    for (int row = 0; row < rows; row++) {
-        in[row] = panel->in + (first_row + row) * panel->in_stride;
-        UNROLLED
-        for (int v = 0; v < vectors; v++)
-            sums[row][v] = vec_splat(0);
-    }
-    const float *weights = panel->weights;
-    int64_t depth = panel->depth;
-    _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k++) {
-        Vec weight[TILE_VECTORS];
-        UNROLLED
-        for (int v = 0; v < vectors; v++, weights += LANES)
-            weight[v] = vec_load(weights);
-        __builtin_prefetch(prefetch.at, 0, 2);
-        if (vectors * LANES > 32) /* a step can then be more than a pair of cache lines */
-            __builtin_prefetch(prefetch.at + prefetch.step_bytes / 2, 0, 2);
-        prefetch.at += prefetch.step_bytes;
-        UNROLLED
-        for (int row = 0; row < rows; row++) {
-            Vec input = vec_splat(in[row][k]);
+INLINE void finish_tile(GemmForm form, int rows, int vectors, const GemmPanel *panel, int64_t first_row,
+                        Sums sums) {
+    const Epilogue *epilogue = panel->epilogue;
+    int64_t stride = panel->out_stride;
+    int64_t start = first_row * stride;
+    if (form == FORM_DERIVED) {
+        EACH_SUM sums[row][v] *= panel->derived_point;
+    } else if (epilogue && panel->columns % LANES != 0) {
+        Sums staged;
+        EACH_SUM staged[row][v] = sums[row][v];
+        finish_ragged_tile(panel, start, rows, staged);
+        return;
+    } else if (epilogue) {
+        EACH_SUM sums[row][v] += vec_load(epilogue->bias + v * LANES);
+        if (epilogue->residual) {
+            const float *residual = epilogue->residual + start;
             UNROLLED
-            for (int v = 0; v < vectors; v++)
-                sums[row][v] += input * weight[v];
+            for (int row = 0; row < rows; row++) {
+                UNROLLED
+                for (int64_t v = 0; v < vectors; v++)
+                    sums[row][v] += vec_load(residual + v * LANES);
+                ADVANCE(residual, row + 1 < rows ? stride : 0);
+            }
+        }
+        if (epilogue->activation.kind == ACTIVATION_CLAMP) {
+            Clamp clamp = clamp_of(&epilogue->activation);
+            EACH_SUM sums[row][v] = vec_clamp(clamp, sums[row][v]);
         }
     }
-    Vec staged[TILE_ROWS][TILE_VECTORS];
-    float *out = panel->epilogue ? (float *)staged : panel->out + first_row * panel->out_stride;
-    int64_t out_stride = panel->epilogue ? (int64_t)TILE_VECTORS * LANES : panel->out_stride;
+    float *out = panel->out + start;
     UNROLLED
     for (int row = 0; row < rows; row++) {
         UNROLLED
         for (int64_t v = 0; v < vectors; v++)
-            vec_store(out + row * out_stride + v * LANES, sums[row][v]);
+            vec_store(out + v * LANES, sums[row][v]);
+        ADVANCE(out, row + 1 < rows ? stride : 0);
     }
-    if (panel->epilogue)
-        finish_tile(panel, first_row, rows, staged);
 }
+
+/* A small tile deals its steps out to several chains of sums. */
+INLINE void sum_tile(GemmForm form, int rows, int vectors, Operands from, int64_t depth, Prefetch *prefetch,
+                     Sums sums[GEMM_STEPS]) {
+    int chains = rows * vectors >= GEMM_MIN_SUMS - 2 * (form == FORM_DERIVED) ? 1
+                 : rows * vectors > 2                                         ? 2
+                                                                              : GEMM_STEPS;
+    UNROLLED
+    for (int chain = 0; chain < chains; chain++) {
+        EACH_SUM sums[chain][row][v] = vec_splat(0);
+    }
+    int64_t k = 0;
+    for (int64_t whole = depth & -GEMM_STEPS; k < whole; k += GEMM_STEPS) {
+        prefetch_turn(prefetch, vectors);
+        UNROLLED
+        for (int step = 0; step < GEMM_STEPS; step++)
+            gemm_step(form, rows, vectors, &from, k + step, sums[step % chains]);
+    }
+    UNROLLED
+    for (int chain = 1; chain < chains; chain++) {
+        EACH_SUM sums[0][row][v] += sums[chain][row][v];
+    }
+#pragma GCC unroll 1
+    for (; __builtin_expect(k < depth, 0); k++)
+        gemm_step(form, rows, vectors, &from, k, sums[0]);
+}
+
+SPECIALISED uintptr_t gemm_tiles(GemmForm form, int rows, int vectors, const GemmPanel *panel, int64_t first,
+                                 int64_t end, Prefetch prefetch) {
+    Operands from = {.depth_offsets = panel->depth_offsets,
+                     .weights = panel->weights,
+                     .source_stride = panel->source_stride};
+    if (form == FORM_DERIVED) { /* w(p) = p * (w(1) + (1 / p - 1) * w(0) + (p - 1) * w(infinity)) */
+        from.at_zero = vec_splat(1 / panel->derived_point - 1);
+        from.at_infinity = vec_splat(panel->derived_point - 1);
+    }
+    for (; first < end; first += rows) {
+        UNROLLED
+        for (int row = 0; row < rows; row++)
+            from.in[row] = form == FORM_GATHERED ? panel->in + panel->row_offsets[first + row]
+                           : row == 0            ? panel->in + first * panel->in_stride
+                                                 : from.in[row - 1] + panel->in_stride;
+        Sums sums[GEMM_STEPS];
+        sum_tile(form, rows, vectors, from, panel->depth, &prefetch, sums);
+        finish_tile(form, rows, vectors, panel, first, sums[0]);
+    }
+    return prefetch.at;
+}
+
+/* Does the rows [first, end) in tiles of one size, and returns how far it has prefetched. */
+typedef uintptr_t GemmKernel(const GemmPanel *panel, int64_t first, int64_t end, Prefetch prefetch);
+
+#define TILE_NAME(form, rows, vectors) gemm_f32_##form##_##rows##x##vectors
+#define DEFINE_TILE(form, rows, vectors)                                                                     \
+    static uintptr_t TILE_NAME(form, rows, vectors)(const GemmPanel *panel, int64_t first, int64_t end,      \
+                                                    Prefetch prefetch) {                                     \
+        return gemm_tiles(FORM_##form, rows, vectors, panel, first, end, prefetch);                          \
+    }
+#define LIST_TILE(form, rows, vectors) [FORM_##form][(vectors)-1][(rows)-1] = TILE_NAME(form, rows, vectors),
+
+#if TILE_ROWS == 6
+#define EACH_HEIGHT(X, form, v)                                                                              \
+    X(form, 1, v) X(form, 2, v) X(form, 3, v) X(form, 4, v) X(form, 5, v) X(form, 6, v)
+#elif TILE_ROWS == 4
+#define EACH_HEIGHT(X, form, v) X(form, 1, v) X(form, 2, v) X(form, 3, v) X(form, 4, v)
+#endif
+#if TILE_VECTORS == 4
+#define EACH_SIZE(X, form)                                                                                   \
+    EACH_HEIGHT(X, form, 1) EACH_HEIGHT(X, form, 2) EACH_HEIGHT(X, form, 3) EACH_HEIGHT(X, form, 4)
+#elif TILE_VECTORS == 2
+#define EACH_SIZE(X, form) EACH_HEIGHT(X, form, 1) EACH_HEIGHT(X, form, 2)
+#endif
+#define EACH_TILE(X) EACH_SIZE(X, PLAIN) EACH_SIZE(X, GATHERED) EACH_SIZE(X, DERIVED)
+
+EACH_TILE(DEFINE_TILE)
+
+static GemmKernel *const gemm_kernels[][TILE_VECTORS][TILE_ROWS] = {EACH_TILE(LIST_TILE)};
 
 /* Rows are dealt evenly over the tiles, since a thin last tile would wait on its loads. */
-INLINE void gemm_rows(const GemmPanel *panel, int vectors) {
-    _Static_assert(TILE_ROWS <= 6 && TILE_VECTORS <= 4, "the switches here list every tile");
-    int64_t tiles = divide_up(panel->rows, TILE_ROWS);
-    int64_t fewest = panel->rows / tiles;
-    int64_t taller = panel->rows % tiles;
-    Prefetch prefetch = {(const char *)panel->next_weights, divide_up(vectors * (int64_t)sizeof(Vec), tiles)};
-    int64_t row = 0;
-    for (int64_t tile = 0; tile < tiles; tile++) {
-        int64_t rows = fewest + (tile < taller);
-        switch (rows) {
-        case 1: gemm_tile(panel, row, prefetch, 1, vectors); break;
-        case 2: gemm_tile(panel, row, prefetch, 2, vectors); break;
-        case 3: gemm_tile(panel, row, prefetch, 3, vectors); break;
-#if TILE_ROWS == 6
-        case 4: gemm_tile(panel, row, prefetch, 4, vectors); break;
-        case 5: gemm_tile(panel, row, prefetch, 5, vectors); break;
-#endif
-        default: gemm_tile(panel, row, prefetch, TILE_ROWS, vectors);
-        }
-        row += rows;
-        prefetch.at += prefetch.step_bytes * panel->depth;
-    }
-}
-
 static void gemm_panel_f32(const GemmPanel *panel) {
-    switch (divide_up(panel->columns, LANES)) {
-    case 1: gemm_rows(panel, 1); break;
-#if TILE_VECTORS == 4
-    case 2: gemm_rows(panel, 2); break;
-    case 3: gemm_rows(panel, 3); break;
-#endif
-    default: gemm_rows(panel, TILE_VECTORS);
-    }
+    GemmForm form = panel->depth_offsets        ? FORM_GATHERED
+                    : panel->derived_point != 0 ? FORM_DERIVED
+                                                : FORM_PLAIN;
+    GemmKernel *const *by_height = gemm_kernels[form][(uint64_t)(panel->columns - 1) / LANES];
+    uint32_t rows = (uint32_t)panel->rows;
+    uint32_t tiles = (rows + TILE_ROWS - 1) / TILE_ROWS;
+    uint32_t fewest = rows / tiles;
+    uint32_t in_taller = rows % tiles * (fewest + 1);
+    uint64_t turns = (uint64_t)panel->depth / GEMM_STEPS * tiles;
+    Prefetch prefetch = {(uintptr_t)panel->upcoming,
+                         (uint32_t)panel->upcoming_floats * 4 / ((uint32_t)turns + !turns)};
+    if (in_taller)
+        prefetch.at = by_height[fewest](panel, 0, in_taller, prefetch);
+    by_height[fewest - 1](panel, in_taller, rows, prefetch);
+    if (panel->epilogue && needs_second_pass(&panel->epilogue->activation))
+        activate_rows(&panel->epilogue->activation, panel->out, panel->rows, panel->columns,
+                      panel->out_stride);
 }

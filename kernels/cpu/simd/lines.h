@@ -1,7 +1,8 @@
-/* Softmax and normalisation of one contiguous line. Their reference is plain_line. */
+/* Softmax, normalisation and sums along contiguous lines. The references are plain_line and plain_reduce. */
 #pragma once
 
 #include "kernels/cpu/simd/activate.h"
+#include "kernels/integers.h"
 
 INLINE VecBits lanes_below(int64_t left) {
     VecBits index;
@@ -28,35 +29,87 @@ INLINE Vec vec_across(Vec value, ReduceOp op) {
     return value;
 }
 
-static void softmax_f32(float *out, const float *in, int64_t length) {
-    Vec largest = vec_splat(-INFINITY);
-    for (int64_t i = 0; i < length; i += LANES)
-        largest = vec_max(vec_load_filled(in + i, length - i, -INFINITY), largest);
-    largest = vec_across(largest, REDUCE_MAX);
-    Vec sum = vec_splat(0);
-    for (int64_t i = 0; i < length; i += LANES) {
-        Vec below = vec_load_filled(in + i, length - i, -INFINITY) - largest;
-        Vec power = vec_select(below < -87, vec_splat(0), vec_exp(below));
-        sum += power;
-        vec_store_up_to(out + i, power, length - i);
+/* Each stage takes several lines in turn, so that short ones hide each other's latency. */
+enum { LINES_TOGETHER = 8 };
+
+#define EACH_LINE for (int64_t line = 0; line < count; line++)
+
+static void softmax_lines(LineOp op, Sheet to, Sheet from, int64_t count, int64_t length) {
+    Vec largest[LINES_TOGETHER];
+    Vec sums[LINES_TOGETHER];
+    EACH_LINE {
+        const float *in = sheet_row_f32(&from, line);
+        Vec most = vec_splat(-INFINITY);
+        for (int64_t i = 0; i < length; i += LANES)
+            most = vec_max(vec_load_filled(in + i, length - i, -INFINITY), most);
+        largest[line] = vec_across(most, REDUCE_MAX);
     }
-    Vec scale = 1 / vec_across(sum, REDUCE_SUM);
-    for (int64_t i = 0; i < length; i += LANES)
-        vec_store_up_to(out + i, vec_load_up_to(out + i, length - i) * scale, length - i);
+    EACH_LINE {
+        const float *in = sheet_row_f32(&from, line);
+        Vec sum = vec_splat(0);
+        for (int64_t i = 0; i < length; i += LANES) {
+            Vec below = vec_load_filled(in + i, length - i, -INFINITY) - largest[line];
+            Vec power = vec_select(below < -87, vec_splat(0), vec_exp(below));
+            sum += power;
+            vec_store_up_to(sheet_row_f32(&to, line) + i, op == LINE_SOFTMAX ? power : below, length - i);
+        }
+        sums[line] = sum;
+    }
+    EACH_LINE {
+        float *out = sheet_row_f32(&to, line);
+        float sum = vec_across(sums[line], REDUCE_SUM)[0];
+        float scale = op == LINE_SOFTMAX ? 1 / sum : 1;
+        float shift = op == LINE_SOFTMAX ? 0 : -logf(sum);
+        for (int64_t i = 0; i < length; i += LANES)
+            vec_store_up_to(out + i, vec_load_up_to(out + i, length - i) * scale + shift, length - i);
+    }
 }
 
 /* Sums are taken about the first element, so that a large mean costs no precision. */
-static void normalize_f32(float *out, const float *in, int64_t length, float epsilon) {
+static void normalize_lines(float epsilon, Sheet to, Sheet from, int64_t count, int64_t length) {
+    float means[LINES_TOGETHER];
+    float scales[LINES_TOGETHER];
+    EACH_LINE {
+        const float *in = sheet_row_f32(&from, line);
+        Vec sum = vec_splat(0);
+        for (int64_t i = 0; i < length; i += LANES)
+            sum += vec_load_filled(in + i, length - i, in[0]) - in[0];
+        means[line] = in[0] + vec_across(sum, REDUCE_SUM)[0] / (float)length;
+    }
+    EACH_LINE {
+        const float *in = sheet_row_f32(&from, line);
+        Vec squares = vec_splat(0);
+        for (int64_t i = 0; i < length; i += LANES) {
+            Vec centred = vec_load_filled(in + i, length - i, means[line]) - means[line];
+            squares += centred * centred;
+        }
+        scales[line] = 1 / sqrtf(vec_across(squares, REDUCE_SUM)[0] / (float)length + epsilon);
+    }
+    EACH_LINE {
+        const float *in = sheet_row_f32(&from, line);
+        float *out = sheet_row_f32(&to, line);
+        float mean = means[line];
+        float scale = scales[line];
+        for (int64_t i = 0; i < length; i += LANES)
+            vec_store_up_to(out + i, (vec_load_up_to(in + i, length - i) - mean) * scale, length - i);
+    }
+}
+
+static void lines_f32(LineOp op, float epsilon, const Sheet sheets[2], int64_t rows, int64_t length) {
+    for (int64_t row = 0; row < rows; row += LINES_TOGETHER) {
+        Sheet to = {sheet_row_f32(&sheets[0], row), sheets[0].row_stride, 1};
+        Sheet from = {sheet_row_f32(&sheets[1], row), sheets[1].row_stride, 1};
+        int64_t count = min_i64(LINES_TOGETHER, rows - row);
+        if (op == LINE_NORMALIZE)
+            normalize_lines(epsilon, to, from, count, length);
+        else
+            softmax_lines(op, to, from, count, length);
+    }
+}
+
+static float sum_f32(const float *in, int64_t length) {
     Vec sum = vec_splat(0);
     for (int64_t i = 0; i < length; i += LANES)
-        sum += vec_load_filled(in + i, length - i, in[0]) - in[0];
-    Vec mean = in[0] + vec_across(sum, REDUCE_SUM) / (float)length;
-    Vec squares = vec_splat(0);
-    for (int64_t i = 0; i < length; i += LANES) {
-        Vec centred = vec_load_filled(in + i, length - i, mean[0]) - mean;
-        squares += centred * centred;
-    }
-    float scale = 1 / sqrtf(vec_across(squares, REDUCE_SUM)[0] / (float)length + epsilon);
-    for (int64_t i = 0; i < length; i += LANES)
-        vec_store_up_to(out + i, (vec_load_up_to(in + i, length - i) - mean) * scale, length - i);
+        sum += vec_load_up_to(in + i, length - i);
+    return vec_across(sum, REDUCE_SUM)[0];
 }

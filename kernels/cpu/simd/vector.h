@@ -12,15 +12,28 @@
 #elif LANES == 8 && defined(__AVX2__)
 #define VECTOR_AVX2
 #include <immintrin.h>
+#elif LANES == 4 && defined(__aarch64__)
+#define VECTOR_NEON
+#include <arm_neon.h>
 #endif
 
 typedef float Vec __attribute__((vector_size(LANES * 4)));
 typedef int32_t VecBits __attribute__((vector_size(LANES * 4)));
 typedef float UnalignedVec __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
 
-/* Kernels pass constant sizes to these, so that arrays of vectors become registers. */
-#define INLINE static inline __attribute__((always_inline))
+/* Kernels pass constant sizes to these, so that arrays of vectors become registers. Tests that need
+ * no speed build far sooner with one copy of each body. */
+#if defined(KERNELS_UNSPECIALISED)
+#define SPECIALISED static __attribute__((noinline))
+#define UNROLLED
+#else
+#define SPECIALISED INLINE
 #define UNROLLED _Pragma("GCC unroll 8")
+#endif
+#define INLINE static inline __attribute__((always_inline))
+
+/* Moves a pointer where the compiler cannot see. It would keep every multiple of the stride on the stack. */
+#define ADVANCE(pointer, stride) __asm__("" : "=r"(pointer) : "0"((pointer) + (stride)))
 
 INLINE Vec vec_splat(float x) {
     return x - (Vec){0};
@@ -34,12 +47,22 @@ INLINE void vec_store(float *to, Vec value) {
     *(UnalignedVec *)to = value;
 }
 
+/* sum + a * b, in the sum's own register. GCC would move sums about, which costs a sixth on Zen. */
+INLINE Vec vec_accumulate(Vec sum, Vec a, Vec b) {
+#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return sum + a * b;
+#endif
+}
+
 /* `mask` is the result of a comparison. */
 INLINE Vec vec_select(VecBits mask, Vec yes, Vec no) {
     return (Vec)((mask & (VecBits)yes) | (~mask & (VecBits)no));
 }
 
-/* vec_min and vec_max give `x` if either is NaN. The _first forms move fewer than LANES floats. */
+/* vec_min and vec_max pass on a NaN in `x`. The _first forms move from 1 to LANES - 1 floats. */
 #if defined(VECTOR_AVX512)
 INLINE Vec vec_min(Vec bound, Vec x) {
     return _mm512_min_ps(bound, x);
@@ -78,21 +101,41 @@ INLINE void vec_store_first(float *to, Vec value, int64_t count) {
 }
 #else
 INLINE Vec vec_min(Vec bound, Vec x) {
+#if defined(VECTOR_NEON)
+    return vminq_f32(bound, x);
+#else
     return vec_select(bound < x, bound, x);
+#endif
 }
 
 INLINE Vec vec_max(Vec bound, Vec x) {
+#if defined(VECTOR_NEON)
+    return vmaxq_f32(bound, x);
+#else
     return vec_select(bound > x, bound, x);
+#endif
 }
 
 INLINE Vec vec_load_first(const float *from, int64_t count) {
+#if LANES == 4
+    return (Vec){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+#else
     Vec value = {0};
     memcpy(&value, from, (size_t)count * sizeof(float));
     return value;
+#endif
 }
 
 INLINE void vec_store_first(float *to, Vec value, int64_t count) {
+#if LANES == 4
+    to[0] = value[0];
+    if (count > 1)
+        to[1] = value[1];
+    if (count > 2)
+        to[2] = value[2];
+#else
     memcpy(to, &value, (size_t)count * sizeof(float));
+#endif
 }
 #endif
 

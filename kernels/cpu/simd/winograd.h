@@ -60,8 +60,8 @@ INLINE void forward(int size, const Vec *d, Vec *v) {
     forward_even(size - 1, filtered, v);
 }
 
-/* y[k] is the sum of m[i] * p^k over the finite points, each divided by its polynomial's value at p. */
-INLINE void backward(int size, const Vec *m, Vec *y) {
+/* y[k] is the bias plus m[i] * p^k for each finite point, divided by its polynomial's value at p. */
+INLINE void backward(int size, const Vec *m, Vec bias, Vec *y) {
     static const float divisors[WINOGRAD_MAX_TILE][WINOGRAD_MAX_POINTS] = {
         {-1, 1, 1},
         {-1, 1, 2, 2},
@@ -71,10 +71,9 @@ INLINE void backward(int size, const Vec *m, Vec *y) {
         {-1, 1, -4.5F, -4.5F, 90, 90, 1.40625F, 1.40625F},
     };
     const float *divisor = divisors[size - 1];
-    /* Adding to -0 changes nothing, so the compiler drops it. */
     UNROLLED
     for (int k = 0; k < size; k++)
-        y[k] = k == size - 1 ? m[1] : -vec_splat(0);
+        y[k] = k == size - 1 ? m[1] + bias : bias;
     y[0] += m[0] * (1 / divisor[0]);
     UNROLLED
     for (int i = 2; i < size + 2; i += 2) {
@@ -98,38 +97,30 @@ INLINE void backward(int size, const Vec *m, Vec *y) {
     default: function(6, __VA_ARGS__);                                                                       \
     }
 
-/* The rows of one line of points. All but the last are `stride` apart. */
-typedef struct {
-    float *first, *last;
-    int64_t stride;
-} PointLine;
-
-INLINE PointLine point_line(const WinogradTile *tile, int i, int64_t channel) {
-    const int64_t *offsets = tile->row_offsets[i == tile->height + 1];
-    float *planes = tile->points + i * tile->plane_stride_y + channel;
-    return (PointLine){planes + offsets[0], planes + (tile->width + 1) * tile->plane_stride_x + offsets[1],
-                       tile->plane_stride_x};
-}
-
-INLINE float *point_row(PointLine line, int size, int j) {
-    return j == size + 1 ? line.last : line.first + j * line.stride;
-}
-
-/* Splits the channels evenly, so that the last block is not a sliver. */
+/* Two blocks share the channels evenly, so that the second is not a sliver. */
 INLINE int64_t block_channels(int64_t channels) {
-    return channels <= BLOCK_CHANNELS
-               ? BLOCK_CHANNELS
-               : round_up(divide_up(channels, divide_up(channels, BLOCK_CHANNELS)), LANES);
+    return channels > BLOCK_CHANNELS && channels / 2 < BLOCK_CHANNELS
+               ? round_up(divide_up(channels, 2), LANES)
+               : BLOCK_CHANNELS;
 }
 
-INLINE void forward_column(int size, const WinogradTile *tile, const float *in, int64_t left, Block block,
-                           int j, int64_t v) {
+static const float zero_cell[BLOCK_CHANNELS];
+
+/* One column of cells, from its second. The first and last may be padding, so they stand apart. */
+typedef struct {
+    const float *first, *second, *last;
+    int64_t stride;
+} CellColumn;
+
+INLINE void forward_column(int size, CellColumn cells, int64_t left, Block block, int j, int64_t v) {
     Vec d[WINOGRAD_MAX_POINTS];
     Vec points[WINOGRAD_MAX_POINTS];
     UNROLLED
     for (int i = 0; i < size + 2; i++) {
-        bool padding = (i == 0 && tile->top) || (i == size + 1 && tile->bottom);
-        d[i] = padding ? vec_splat(0) : vec_load_up_to(in + (i - tile->top) * tile->image_row_stride, left);
+        const float *cell = i == 0          ? cells.first
+                            : i == size + 1 ? cells.last
+                                            : cells.second + (i - 1) * cells.stride;
+        d[i] = vec_load_up_to(cell + v * LANES, left);
     }
     forward(size, d, points);
     UNROLLED
@@ -137,115 +128,130 @@ INLINE void forward_column(int size, const WinogradTile *tile, const float *in, 
         block[i][j][v] = points[i];
 }
 
-INLINE void forward_columns(int size, const WinogradTile *tile, const float *in, int64_t channels,
-                            Block block) {
-    for (int j = tile->left; j < tile->width + 2 - tile->right; j++, in += tile->cell_stride) {
+SPECIALISED void forward_columns(int size, const WinogradTile *tile, const float *in, int64_t channels,
+                                 Block block) {
+    int64_t stride = tile->image_row_stride;
+    int64_t cell_stride = tile->cell_stride;
+    bool top = tile->top;
+    bool bottom = tile->bottom;
+    for (int j = tile->left, end = tile->width + 2 - tile->right; j < end; j++, in += cell_stride) {
+        const float *second = top ? in : in + stride;
+        CellColumn cells = {top ? zero_cell : in, second, bottom ? zero_cell : second + size * stride,
+                            stride};
         int64_t v = 0;
         for (; v < channels / LANES; v++)
-            forward_column(size, tile, in + v * LANES, LANES, block, j, v);
+            forward_column(size, cells, LANES, block, j, v);
         if (channels % LANES)
-            forward_column(size, tile, in + v * LANES, channels % LANES, block, j, v);
+            forward_column(size, cells, channels % LANES, block, j, v);
     }
 }
 
-INLINE void forward_rows(int size, const WinogradTile *tile, int64_t first, int64_t channels, Block block) {
-    for (int i = 0; i < tile->height + 2; i++) {
-        PointLine line = point_line(tile, i, first);
+SPECIALISED void forward_rows(int size, const WinogradTile *tile, float *line, int64_t channels,
+                              Block block) {
+    int64_t line_stride = tile->line_stride;
+    int64_t stride = tile->point_stride;
+    bool left = tile->left;
+    bool right = tile->right;
+    for (int i = 0, lines = tile->height + 2; i < lines; i++, line += line_stride) {
+        const float *first = left ? zero_cell : (const float *)block[i][0];
+        const float *last = right ? zero_cell : (const float *)block[i][size + 1];
         for (int64_t v = 0; v * LANES < channels; v++) {
             Vec d[WINOGRAD_MAX_POINTS];
             Vec points[WINOGRAD_MAX_POINTS];
             UNROLLED
             for (int j = 0; j < size + 2; j++)
-                d[j] =
-                    (j == 0 && tile->left) || (j == size + 1 && tile->right) ? vec_splat(0) : block[i][j][v];
+                d[j] = j == 0          ? vec_load(first + v * LANES)
+                       : j == size + 1 ? vec_load(last + v * LANES)
+                                       : block[i][j][v];
             forward(size, d, points);
             UNROLLED
             for (int j = 0; j < size + 2; j++)
-                vec_store(point_row(line, size, j) + v * LANES, points[j]);
+                vec_store(line + j * stride + v * LANES, points[j]);
         }
     }
 }
 
-static void winograd_input_f32(const WinogradTile *shared_tile, const float *in) {
-    const WinogradTile tile = *shared_tile; /* a copy, which no store can alias */
+static void winograd_input_f32(const WinogradTile *tile, const float *in) {
     Block block;
-    int64_t step = block_channels(tile.channels);
-    for (int64_t first = 0; first < tile.channels; first += step) {
-        int64_t channels = min_i64(step, tile.channels - first);
-        FOR_SIZE(tile.height, forward_columns, &tile, in + first, channels, block)
-        FOR_SIZE(tile.width, forward_rows, &tile, first, channels, block)
+    int64_t step = block_channels(tile->channels);
+    for (int64_t first = 0; first < tile->channels; first += step) {
+        int64_t channels = min_i64(step, tile->channels - first);
+        FOR_SIZE(tile->height, forward_columns, tile, in + first, channels, block)
+        FOR_SIZE(tile->width, forward_rows, tile, tile->points + first, channels, block)
     }
 }
 
-INLINE void backward_rows(int size, const WinogradTile *tile, int64_t first, int64_t channels, Block block) {
-    for (int i = 0; i < tile->height + 2; i++) {
-        PointLine line = point_line(tile, i, first);
+SPECIALISED void backward_rows(int size, const WinogradTile *tile, const float *line, int64_t channels,
+                               Block block) {
+    int64_t line_stride = tile->line_stride;
+    int64_t stride = tile->point_stride;
+    for (int i = 0, lines = tile->height + 2; i < lines; i++, line += line_stride)
         for (int64_t v = 0; v * LANES < channels; v++) {
             Vec points[WINOGRAD_MAX_POINTS];
             Vec y[WINOGRAD_MAX_TILE];
             UNROLLED
             for (int j = 0; j < size + 2; j++)
-                points[j] = vec_load(point_row(line, size, j) + v * LANES);
-            backward(size, points, y);
+                points[j] = vec_load(line + j * stride + v * LANES);
+            backward(size, points, -vec_splat(0), y); /* adding -0 changes nothing, so it is dropped */
             UNROLLED
             for (int x = 0; x < size; x++)
                 block[i][x][v] = y[x];
         }
-    }
 }
 
-/* Where the finished cells go, from the block's first channel. */
+/* Where one column of finished cells goes, from the block's first channel. */
 typedef struct {
     float *out;
     const float *bias, *residual;
+    int64_t stride;
     Clamp clamp;
 } Destination;
 
-INLINE void backward_column(int size, const WinogradTile *tile, Destination to, int64_t left, Block block,
-                            int x, int64_t v) {
+INLINE void backward_column(int size, Destination to, int64_t left, Block block, int x, int64_t v) {
     Vec points[WINOGRAD_MAX_POINTS];
     Vec y[WINOGRAD_MAX_TILE];
     UNROLLED
     for (int i = 0; i < size + 2; i++)
         points[i] = block[i][x][v];
-    backward(size, points, y);
-    Vec bias = vec_load(to.bias + v * LANES);
-    UNROLLED
-    for (int k = 0; k < size; k++) {
-        int64_t at = k * tile->image_row_stride + x * tile->cell_stride + v * LANES;
-        Vec sum = y[k] + bias;
-        if (to.residual)
-            sum += vec_load_up_to(to.residual + at, left);
-        vec_store_up_to(to.out + at, vec_clamp(to.clamp, sum), left);
+    backward(size, points, vec_load(to.bias + v * LANES), y);
+    if (to.residual) {
+        UNROLLED
+        for (int k = 0; k < size; k++)
+            y[k] += vec_load_up_to(to.residual + k * to.stride + v * LANES, left);
     }
+    UNROLLED
+    for (int k = 0; k < size; k++)
+        vec_store_up_to(to.out + k * to.stride + v * LANES, vec_clamp(to.clamp, y[k]), left);
 }
 
-INLINE void backward_columns(int size, const WinogradTile *tile, Destination to, int64_t channels,
-                             Block block) {
-    for (int x = 0; x < tile->width; x++) {
+SPECIALISED void backward_columns(int size, const WinogradTile *tile, Destination first, int64_t channels,
+                                  Block block) {
+    int64_t cell_stride = tile->cell_stride;
+    for (int x = 0, width = tile->width; x < width; x++) {
+        Destination to = first;
+        to.out += x * cell_stride;
+        to.residual = to.residual ? to.residual + x * cell_stride : NULL;
         int64_t v = 0;
         for (; v < channels / LANES; v++)
-            backward_column(size, tile, to, LANES, block, x, v);
+            backward_column(size, to, LANES, block, x, v);
         if (channels % LANES)
-            backward_column(size, tile, to, channels % LANES, block, x, v);
+            backward_column(size, to, channels % LANES, block, x, v);
     }
 }
 
-static void winograd_output_f32(const WinogradTile *shared_tile, const Epilogue *epilogue, float *out) {
-    const WinogradTile tile = *shared_tile;
+static void winograd_output_f32(const WinogradTile *tile, const Epilogue *epilogue, float *out) {
     Block block;
-    int64_t step = block_channels(tile.channels);
-    for (int64_t first = 0; first < tile.channels; first += step) {
-        int64_t channels = min_i64(step, tile.channels - first);
+    int64_t step = block_channels(tile->channels);
+    for (int64_t first = 0; first < tile->channels; first += step) {
+        int64_t channels = min_i64(step, tile->channels - first);
         Destination to = {out + first, epilogue->bias + first,
-                          epilogue->residual ? epilogue->residual + first : NULL,
+                          epilogue->residual ? epilogue->residual + first : NULL, tile->image_row_stride,
                           clamp_of(&epilogue->activation)};
-        FOR_SIZE(tile.width, backward_rows, &tile, first, channels, block)
-        FOR_SIZE(tile.height, backward_columns, &tile, to, channels, block)
+        FOR_SIZE(tile->width, backward_rows, tile, tile->points + first, channels, block)
+        FOR_SIZE(tile->height, backward_columns, tile, to, channels, block)
     }
     if (needs_second_pass(&epilogue->activation))
-        for (int y = 0; y < tile.height; y++)
-            for (int x = 0; x < tile.width; x++)
-                activate_row(&epilogue->activation, out + y * tile.image_row_stride + x * tile.cell_stride,
-                             tile.channels);
+        for (int y = 0; y < tile->height; y++)
+            activate_rows(&epilogue->activation, out + y * tile->image_row_stride, tile->width,
+                          tile->channels, tile->cell_stride);
 }

@@ -1,0 +1,15 @@
+/* What it costs to stream a model's weights into a core. Schedules and group sizes weigh it against
+ * arithmetic. It is an estimate and not a timing, so that a model always runs the same way. */
+#pragma once
+
+#include "kernels/cpu/isa.h"
+
+typedef struct {
+    double cached, uncached; /* the multiply-adds that a core does while it loads one weight */
+    int64_t winograd_weights, other_weights; /* in the file */
+} WeightCost;
+
+WeightCost weight_cost_of(const Isa *isa, int64_t winograd_weights, int64_t other_weights);
+
+/* For one weight, if every Winograd layer loads this many planes. */
+double weight_cost_at(const WeightCost *cost, int planes);
