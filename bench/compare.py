@@ -1,89 +1,147 @@
-"""Measures boardeval and ONNX Runtime in turns, and prints the ratios as Markdown tables.
-
-Machines are noisy, so each ratio is taken between neighbouring turns, and the median is shown.
-"""
+"""Measures boardeval and its peers in turns, and prints Markdown tables. docs/performance.md gives the method."""
 
 import argparse
-import statistics
+import os
+import platform
+import shutil
+import signal
+import sys
 import tempfile
+import textwrap
+import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-import onnxruntime
-from in_process import boardeval_rate, onnxruntime_rate
+import in_process
+import limits
+import over_http
 from networks import write_standard_towers
-from over_http import CONNECTIONS, measure_serving
+from programs import ROOT
+from report import Report, counted, replace_section
+from turns import Settings
+
+DOCUMENT = ROOT / "docs/performance.md"
 
 
-def print_row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
+class Section(NamedTuple):
+    measure: Callable[[Settings], Report]
+    turn_scale: float  # times --seconds
+    summary: str
 
 
-def print_heading(title: str, *columns: str) -> None:
-    print(f"\n{title}\n")
-    print_row("Network", *columns)
-    print_row("---", *["---:"] * len(columns))
+SECTIONS = {
+    "towers": Section(in_process.towers, 1, "the five towers, against ONNX Runtime and OpenVINO"),
+    "large": Section(in_process.large_tower, 1, "a 20x256 tower on 19x19, against the same"),
+    "networks": Section(in_process.given_networks, 0.3, "each named network, against the same"),
+    "peak": Section(limits.fma_peak, 0.6, "the five towers, against the machine's FMA peak"),
+    "http": Section(over_http.against_peers, 4, "64 connections, against FastAPI, Triton and bare libmicrohttpd"),
+    "serving": Section(over_http.serving_towers, 2, "the five towers over HTTP, with time to ready and peak memory"),
+    "latency": Section(over_http.one_client, 2, "one client, against `bench` and bare libmicrohttpd"),
+    "json": Section(limits.json_numbers, 0.5, "plain JSON numbers, against jansson alone"),
+    "idle": Section(over_http.idle, 2, "an idle server's share of a core"),
+}
 
 
-def compare_in_process(models: list[Path], options: argparse.Namespace) -> None:
-    cases = [(batch, threads) for batch in options.batch for threads in options.threads]
-    columns = [f"Batch {batch}, {threads} thread{'s' * (threads > 1)}" for batch, threads in cases]
-    print_heading(f"Times ONNX Runtime {onnxruntime.__version__} (our positions a second)", *columns)
-    ratios: dict[tuple[int, int], list[float]] = {case: [] for case in cases}
-    for model in models:
-        cells = []
-        for case in cases:
-            turns = [
-                (boardeval_rate(model, *case, options.seconds), onnxruntime_rate(model, *case, options.seconds))
-                for _ in range(options.rounds)
-            ]
-            ratios[case].append(statistics.median(ours / theirs for ours, theirs in turns))
-            cells.append(f"{ratios[case][-1]:.2f} ({statistics.median(ours for ours, _ in turns):,.0f})")
-        print_row(model.stem, *cells)
-    print_row("Geometric mean", *(f"**{statistics.geometric_mean(ratios[case]):.2f}**" for case in cases))
-
-
-def compare_over_http(models: list[Path], options: argparse.Namespace) -> None:
-    threads = max(options.threads)
-    title = f"Over HTTP: {CONNECTIONS} connections, one position each, cache off, {threads} threads"
-    print_heading(title, "Requests a second", f"Share of `bench` at batch {CONNECTIONS}", "Ready after", "Peak memory")
-    for model in models:
-        turns = [
-            (
-                measure_serving(model, threads, 4 * options.seconds),
-                boardeval_rate(model, CONNECTIONS, threads, options.seconds),
-            )
-            for _ in range(options.rounds)
-        ]
-        print_row(
-            model.stem,
-            f"{statistics.median(served.requests_per_second for served, _ in turns):,.0f}",
-            f"{statistics.median(served.requests_per_second / direct for served, direct in turns):.0%}",
-            f"{max(served.seconds_to_ready for served, _ in turns):.2f} s",
-            f"{max(served.peak_megabytes for served, _ in turns):.0f} MB",
-        )
+def count(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
 
 
 def counts(text: str) -> list[int]:
-    return [int(count) for count in text.split(",")]
+    return sorted(set(map(count, text.split(","))))
+
+
+def duration(text: str) -> float:
+    if not 0 < float(text) <= 600:
+        raise argparse.ArgumentTypeError(f"{text} is not above 0 and at most 600")
+    return float(text)
+
+
+def section_names(text: str) -> list[str]:
+    if unknown := [name for name in text.split(",") if name not in SECTIONS]:
+        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(SECTIONS)}")
+    return text.split(",")
+
+
+def onnx_files(text: str) -> list[Path]:
+    path = Path(text)
+    if files := [path] if path.is_file() else sorted(path.glob("*.onnx")):
+        return files
+    raise argparse.ArgumentTypeError(f"{text} is neither a file nor a folder with .onnx files")
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="bench/run",
+        description=__doc__,
+        epilog="sections:\n" + "\n".join(f"  {name:10}{section.summary}" for name, section in SECTIONS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    published = " and ".join(over_http.PUBLISHED)
+    paths_help = f"ONNX files or folders, for `networks`; `http` and `latency` look among them for {published}"
+    parser.add_argument("paths", nargs="*", type=onnx_files, metavar="PATH", help=paths_help)
+    parser.add_argument("--only", type=section_names, default=list(SECTIONS), metavar="SECTION,...")
+    parser.add_argument("--write", action="store_true", help="put the results into docs/performance.md and its chart")
+    parser.add_argument("--batch", type=counts, default=[1, 64], help="default: 1,64")
+    parser.add_argument("--threads", type=counts, default=[1, 2], help="servers get the most (default: 1,2)")
+    parser.add_argument("--seconds", type=duration, default=0.5, help="of a turn; sections scale it (default: 0.5)")
+    parser.add_argument("--rounds", type=count, default=3, help="default: 3")
+    return parser.parse_args()
+
+
+def machine() -> str:
+    cpu = Path("/proc/cpuinfo").read_text()
+    name = cpu.partition("model name")[2].partition("\n")[0].strip(": \t") or platform.machine()
+    flags = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON"}
+    vectors = next((f" with {title}" for flag, title in flags.items() if flag in cpu.split()), "")
+    held = f", our kernels held to {isa}" if (isa := os.environ.get("BOARDEVAL_ISA")) else ""
+    return f"{counted(len(os.sched_getaffinity(0)), 'core')} of {name}{vectors}{held}"
+
+
+def write(name: str, text: str, report: Report) -> None:
+    DOCUMENT.write_text(replace_section(DOCUMENT.read_text(), name, text))
+    if report.chart:
+        import chart  # matplotlib is slow to import
+
+        chart.draw(report.chart, DOCUMENT.with_suffix(".svg"))
+
+
+def run(options: argparse.Namespace, scratch: Path) -> None:
+    towers = write_standard_towers(scratch)
+    networks = [path for files in options.paths for path in files]
+    conditions = f"Measured on {machine()}, with `--rounds {options.rounds} --seconds {options.seconds:g}`."
+    for name in options.only:
+        section, start = SECTIONS[name], time.monotonic()
+        print(f"\n## {name}: {section.summary}\n", flush=True)
+        seconds = options.seconds * section.turn_scale
+        report = section.measure(
+            Settings(towers, networks, scratch, options.batch, options.threads, options.rounds, seconds)
+        )
+        if not report.table:
+            print(*report.notes)
+            continue
+        notes = textwrap.fill(" ".join([*report.notes, conditions]), 110, break_on_hyphens=False)
+        text = f"{report.table}\n\n{notes}"
+        print(text, flush=True)
+        print(f"({time.monotonic() - start:.0f} s)", file=sys.stderr)
+        if options.write:
+            write(name, text, report)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
-    parser.add_argument("models", nargs="*", type=Path, help="ONNX files (default: the five standard towers)")
-    parser.add_argument("--batch", type=counts, default=[1, 64], help="default: 1,64")
-    parser.add_argument("--threads", type=counts, default=[1, 2], help="default: 1,2")
-    parser.add_argument("--seconds", type=float, default=1, help="of each turn (default: 1)")
-    parser.add_argument("--rounds", type=int, default=3, help="default: 3")
-    parser.add_argument("--only", choices=["in-process", "http"])
-    options = parser.parse_args()
-    cpu = Path("/proc/cpuinfo").read_text()
-    print(cpu.partition("model name")[2].split("\n")[0].strip(": \t"), "with AVX-512" if "avx512f" in cpu else "")
-    with tempfile.TemporaryDirectory() as folder:
-        models = options.models or write_standard_towers(Path(folder))
-        if options.only != "http":
-            compare_in_process(models, options)
-        if options.only != "in-process":
-            compare_over_http(models, options)
+    options = parse_options()
+    if not shutil.which("wrk") and {"http", "serving", "latency", "idle"} & set(options.only):
+        sys.exit("bench/run: the sections over HTTP need wrk; install it, or leave them out with --only")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the children are ended too
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            run(options, Path(scratch))
+    except RuntimeError as problem:
+        sys.exit(f"bench/run: {problem}")
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 if __name__ == "__main__":

@@ -1,60 +1,175 @@
-"""A real server under load from wrk, on loopback."""
+"""Real servers under load from wrk, which shares their cores. Our cache is off."""
 
+import contextlib
 import json
-import math
-import re
-import subprocess
-import tempfile
+import statistics
+import sys
 import time
-import urllib.request
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-from in_process import BINARY
+import numpy as np
+import onnx
+import programs
+import servers
+from child import ChildError
+from peer_model import benched_tensors, keep_only
+from report import Report, table
+from servers import Server
+from turns import Settings, in_turns, median_ratio
 
 CONNECTIONS = 64
+BENCH_SHARE = 0.5  # of the length of a turn over HTTP
+MAIA, BALL = PUBLISHED = ("chess-lc0-maia1900", "3dball-mlagents-ppo")
+MIDDLE_GAME = "r1bq1rk1/pp2bppp/2n1pn2/2pp4/2PP4/2N1PN2/PP2BPPP/R1BQ1RK1 w - - 0 8"
+BALL_ACTIONS = "deterministic_continuous_actions"
 
 
-class Serving(NamedTuple):
-    requests_per_second: float
-    seconds_to_ready: float
-    peak_megabytes: float
+@dataclass(frozen=True)
+class Job:
+    model: Path
+    title: str
+    body: dict[str, Any]  # what we are sent
+    numbers: list[float]  # what the peers are sent
+    tensors: list[str]  # what they compute
 
 
-def run_wrk(url: str, body: str, seconds: float) -> float:
-    with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
-        script.write(f'wrk.method = "POST"\nwrk.body = [==[{body}]==]\n')
-        script.flush()
-        command = [
-            "wrk",
-            "-t1",
-            f"-c{CONNECTIONS}",
-            f"-d{math.ceil(seconds)}s",
-            "--timeout=60s",
-            "-s",
-            script.name,
-            url,
-        ]
-        report = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    rate = re.search(r"Requests/sec:\s*([\d.]+)", report)
-    if not rate or "Non-2xx" in report or "Socket errors" in report:
-        raise RuntimeError(f"requests failed:\n{report}")
-    return float(rate[1])
+def job_of(model: Path) -> Job:
+    report = programs.inspect(model)
+    units = np.random.default_rng(0).random(np.prod(report["inputs"][0]["shape"]))
+    if model.stem == BALL:
+        numbers = (2 * units - 1).astype(np.float32).tolist()
+        return Job(model, BALL, {"input": numbers, "outputs": [BALL_ACTIONS]}, numbers, [BALL_ACTIONS])
+    planes = (units < 0.3).astype(int).tolist()
+    if model.stem == MAIA:
+        return Job(model, "Maia, by FEN", {"fen": MIDDLE_GAME, "sparse": True}, planes, benched_tensors(report))
+    return Job(model, model.stem, {"input": planes}, planes, benched_tensors(report))
 
 
-def measure_serving(model: Path, threads: int, seconds: float) -> Serving:
-    """Each connection sends the model's example, one position at a time, with the cache off."""
-    start = time.perf_counter()
-    command = [str(BINARY), "serve", str(model), "--port=0", "--cache-mb=0", "--backend=cpu", f"--threads={threads}"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
-        try:
-            assert server.stdout
-            url = server.stdout.readline().split()[-1]
-            ready = time.perf_counter() - start
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/models") as reply:
-                example = json.load(reply)["models"][0]["example"]
-            rate = run_wrk(f"{url}/evaluate", json.dumps(example), seconds)
-            status = Path(f"/proc/{server.pid}/status").read_text()
-            return Serving(rate, ready, int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6)
-        finally:
-            server.terminate()
+def standard_jobs(settings: Settings) -> tuple[list[Job], list[str]]:
+    """Returns the jobs, and notes on those that were skipped."""
+    given = {path.stem: path for path in settings.networks}
+    models = [settings.towers[0], *(given[name] for name in PUBLISHED if name in given)]
+    skipped = [
+        f"Skipped `{name}.onnx`, which is not among the named networks." for name in PUBLISHED if name not in given
+    ]
+    return list(map(job_of, models)), skipped
+
+
+def check_policy(peer: str, policy: list[float], ours: Server, job: Job) -> None:
+    """A peer that answered something else would not have done the same work."""
+    if job.model.stem == BALL:
+        expected = json.loads(ours.reply)["outputs"][BALL_ACTIONS]
+    else:
+        expected = ours.ask({"input": job.numbers})["policy"]
+    if len(policy) != len(expected) or not np.allclose(policy, expected, rtol=0, atol=1e-3):
+        raise RuntimeError(f"{peer} and boardeval disagree on {job.model.stem}")
+
+
+def start_peers(running: contextlib.ExitStack, ours: Server, job: Job, settings: Settings) -> dict[str, Server]:
+    model, path, threads = onnx.load(job.model), settings.scratch / "served.onnx", max(settings.threads)
+    keep_only(model, job.tensors)
+    onnx.save(model, path)
+    peers = {"FastAPI": running.enter_context(servers.fastapi(path, job.numbers, threads))}
+    check_policy("FastAPI", json.loads(peers["FastAPI"].reply)["policy"], ours, job)
+    try:
+        outputs = ["policy", "value"][: len(job.tensors)]
+        peers["Triton"] = running.enter_context(servers.triton(path, job.numbers, outputs, threads))
+    except (ChildError, OSError) as problem:
+        print(f"Triton did not start: {problem}", file=sys.stderr)
+    else:
+        check_policy("Triton", servers.triton_policy(peers["Triton"].reply), ours, job)
+    return peers
+
+
+def served_rate(server: Server, seconds: float) -> float:
+    return server.load(CONNECTIONS, seconds).requests_per_second
+
+
+def peers_row(job: Job, settings: Settings) -> list[str]:
+    threads = max(settings.threads)
+    with contextlib.ExitStack() as running:
+        ours = running.enter_context(servers.boardeval(job.model, job.body, threads))
+        others = {"bare": running.enter_context(servers.bare(ours))} | start_peers(running, ours, job, settings)
+        players = {
+            "bench": partial(programs.bench_rate, job.model, CONNECTIONS, threads, settings.seconds * BENCH_SHARE),
+            **{
+                name: partial(served_rate, server, settings.seconds)
+                for name, server in {"ours": ours, **others}.items()
+            },
+        }
+        for name in ("FastAPI", "Triton"):
+            if name in others:
+                served_rate(others[name], 1)  # ONNX Runtime plans its memory at the first batch of each size
+        rates = in_turns(settings.rounds, players)
+
+    def cell(name: str, form: str) -> str:
+        if name not in rates:
+            return "did not start"
+        return f"{form.format(median_ratio(rates['ours'], rates[name]))} ({statistics.median(rates[name]):,.0f})"
+
+    multiples = [cell(name, "{:.1f}x") for name in ("FastAPI", "Triton")]
+    shares = [cell(name, "{:.0%}") for name in ("bench", "bare")]
+    return [job.title, f"{statistics.median(rates['ours']):,.0f}", *multiples, *shares]
+
+
+def against_peers(settings: Settings) -> Report:
+    jobs, skipped = standard_jobs(settings)
+    columns = ["Network", "Requests a second", "Times FastAPI", "Times Triton", "Of `bench`", "Of bare libmicrohttpd"]
+    versions = (
+        f"FastAPI {version('fastapi')}, and Triton from nvidia-pytriton {version('nvidia-pytriton')}, "
+        f"both with ONNX Runtime {version('onnxruntime')}."
+    )
+    return Report(table(columns, [peers_row(job, settings) for job in jobs]), [*skipped, versions])
+
+
+def serving_towers(settings: Settings) -> Report:
+    rows, threads = [], max(settings.threads)
+    for job in map(job_of, settings.towers):
+        served, direct, ready, megabytes = [], [], [], []
+        for _ in range(settings.rounds):
+            with servers.boardeval(job.model, job.body, threads) as server:
+                served.append(served_rate(server, settings.seconds))
+                ready.append(server.seconds_to_ready)
+                megabytes.append(server.peak_megabytes())
+            direct.append(programs.bench_rate(job.model, CONNECTIONS, threads, settings.seconds * BENCH_SHARE))
+        speed = [f"{statistics.median(served):,.0f}", f"{median_ratio(served, direct):.0%}"]
+        rows.append([job.title, *speed, f"{max(ready):.2f} s", f"{max(megabytes):.0f} MB"])
+    return Report(table(["Network", "Requests a second", "Of `bench`", "Ready after", "Peak memory"], rows))
+
+
+def latency_row(job: Job, settings: Settings) -> list[str]:
+    threads = max(settings.threads)
+    with servers.boardeval(job.model, job.body, threads) as ours, servers.bare(ours) as bare:
+        players = {
+            "bench": lambda: programs.bench(job.model, 1, threads, settings.seconds * BENCH_SHARE).median_seconds,
+            "ours": lambda: ours.load(1, settings.seconds).median_seconds,
+            "bare": lambda: bare.load(1, settings.seconds).median_seconds,
+        }
+        times = in_turns(settings.rounds, players)
+    allowed = [direct + 3 * trip for direct, trip in zip(times["bench"], times["bare"], strict=True)]
+    medians = [f"{statistics.median(times[name]) * 1e6:,.0f} µs" for name in ("ours", "bench", "bare")]
+    return [job.title, *medians, f"{median_ratio(times['ours'], allowed):.0%}"]
+
+
+def one_client(settings: Settings) -> Report:
+    jobs, skipped = standard_jobs(settings)
+    columns = ["Network", "Median latency", "`bench` at batch 1", "Bare round trip", "Of `bench` plus three trips"]
+    return Report(table(columns, [latency_row(job, settings) for job in jobs]), skipped)
+
+
+def idle(settings: Settings) -> Report:
+    """From the end of a load, so that threads which spin on are counted."""
+    job, seconds = job_of(settings.towers[0]), settings.rounds * settings.seconds
+    with servers.boardeval(job.model, job.body, max(settings.threads)) as server:
+        served_rate(server, 1)
+        with server.child.turn():
+            before = server.cpu_seconds()
+            time.sleep(seconds)
+            share = (server.cpu_seconds() - before) / seconds
+    return Report(
+        table(["Network", f"Share of a core in the {seconds:g} s after a load"], [[job.title, f"{share:.2%}"]])
+    )
