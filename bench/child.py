@@ -37,12 +37,8 @@ class Child:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.signal(signal.SIGTERM)
-        self.signal(signal.SIGCONT)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.communicate(timeout=10)
         self.signal(signal.SIGKILL)
-        self.process.wait()
+        self.process.communicate()
         self.log.close()
 
     def signal(self, number: int) -> None:

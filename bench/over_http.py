@@ -18,10 +18,9 @@ import servers
 from child import ChildError
 from peer_model import benched_tensors, keep_only
 from report import Report, table
-from servers import Server
+from servers import CONNECTIONS, Server
 from turns import Settings, in_turns, median_ratio
 
-CONNECTIONS = 64
 BENCH_SHARE = 0.5  # of the length of a turn over HTTP
 MAIA, BALL = PUBLISHED = ("chess-lc0-maia1900", "3dball-mlagents-ppo")
 MIDDLE_GAME = "r1bq1rk1/pp2bppp/2n1pn2/2pp4/2PP4/2N1PN2/PP2BPPP/R1BQ1RK1 w - - 0 8"

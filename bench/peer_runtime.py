@@ -28,14 +28,12 @@ def onnxruntime_streams(model: Path, inputs: list[Any], threads: int, streams: i
     options.log_severity_level = 3
 
     def stream(session: Any) -> Run:
-        feed = {tensor.name: numbers for tensor, numbers in zip(session.get_inputs(), inputs, strict=True)}
         binding = session.io_binding()
-        for name, numbers in feed.items():
-            binding.bind_cpu_input(name, numbers)
-        results = [onnxruntime.OrtValue.ortvalue_from_numpy(result) for result in session.run(None, feed)]
-        for tensor, result in zip(session.get_outputs(), results, strict=True):
-            binding.bind_ortvalue_output(tensor.name, result)
-        return lambda _keep_alive=results: session.run_with_iobinding(binding)  # type: ignore[misc]
+        for tensor, numbers in zip(session.get_inputs(), inputs, strict=True):
+            binding.bind_cpu_input(tensor.name, numbers)
+        for tensor in session.get_outputs():
+            binding.bind_output(tensor.name)  # the first run allocates it, and the others reuse it
+        return partial(session.run_with_iobinding, binding)
 
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return [stream(session) for _ in range(streams)]

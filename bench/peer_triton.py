@@ -15,7 +15,7 @@ import triton_python_backend_utils as triton
 class TritonPythonModel:
     def initialize(self, _: dict[str, str]) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = int(os.environ.get("XT", 1))  # each thread that we get is an instance here
+        options.intra_op_num_threads = 1  # each thread that we get is an instance here
         self.session = onnxruntime.InferenceSession(os.environ["MODEL"], options, providers=["CPUExecutionProvider"])
         self.tensor = self.session.get_inputs()[0]
 

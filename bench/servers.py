@@ -20,6 +20,7 @@ from child import Child, ChildError
 from programs import BUILD
 from wrk import Load, Request, run_wrk
 
+CONNECTIONS = 64
 HERE = Path(__file__).parent
 JSON = {"Content-Type": "application/json"}
 TRITON_HEADER_LENGTH = "Inference-Header-Content-Length"
@@ -128,14 +129,15 @@ def link_triton_backend(folder: Path, package: Path) -> None:
 
 
 def write_triton_model(folder: Path, inputs: int, outputs: list[str], threads: int) -> None:
+    """Batches are small enough for each instance to find its next one waiting. A queue delay gains nothing."""
     (folder / "1").mkdir(parents=True)
     shutil.copy(HERE / "peer_triton.py", folder / "1/model.py")
     declared = ", ".join(f'{{name: "{name}", data_type: TYPE_FP32, dims: [-1]}}' for name in outputs)
     (folder / "config.pbtxt").write_text(f"""
         backend: "python"
-        max_batch_size: {os.environ.get("XB", 64)}
-        dynamic_batching {{ max_queue_delay_microseconds: {os.environ.get("XD", 0)} }}
-        instance_group [{{kind: KIND_CPU, count: {os.environ.get("XI", threads)}}}]
+        max_batch_size: {max(1, CONNECTIONS // (2 * threads))}
+        dynamic_batching {{}}
+        instance_group [{{kind: KIND_CPU, count: {threads}}}]
         input [{{name: "input", data_type: TYPE_FP32, dims: [{inputs}]}}]
         output [{declared}]
     """)
@@ -166,15 +168,15 @@ def triton(model: Path, numbers: list[float], outputs: list[str], threads: int) 
     shutil.rmtree(folder, ignore_errors=True)
     link_triton_backend(folder / "backends/python", package)
     write_triton_model(folder / "models/network", len(numbers), outputs, threads)
+    shared_memory = f"boardeval_bench_{os.getpid()}_"
     flags = [
         f"--model-repository={folder / 'models'}",
         f"--backend-directory={folder / 'backends'}",
         "--disable-auto-complete-config",
         "--http-address=127.0.0.1",
         f"--http-port={port}",
-        f"--http-thread-count={os.environ.get('XH', threads)}",
         "--log-info=false",
-        "--exit-timeout-secs=3",
+        f"--backend-config=python,shm-region-prefix-name={shared_memory}",
         *(f"--allow-{service}=false" for service in ("grpc", "metrics", "sagemaker", "vertex-ai")),
     ]
     # The backend embeds libpython, which must be this Python's, and finds this environment on the PATH.
@@ -183,6 +185,10 @@ def triton(model: Path, numbers: list[float], outputs: list[str], threads: int) 
         "LD_LIBRARY_PATH": f"{sysconfig.get_config_var('LIBDIR')}:{packages / 'nvidia_pytriton.libs'}",
         "PATH": f"{sys.prefix}/bin:{os.environ['PATH']}",
     }
-    with Child(package / "bin/tritonserver", *flags, environment=environment) as child:
-        request = triton_request(f"http://127.0.0.1:{port}/v2/models/network/infer", numbers)
-        yield once_answering(child, request, time.perf_counter())
+    try:
+        with Child(package / "bin/tritonserver", *flags, environment=environment) as child:
+            request = triton_request(f"http://127.0.0.1:{port}/v2/models/network/infer", numbers)
+            yield once_answering(child, request, time.perf_counter())
+    finally:
+        for region in Path("/dev/shm").glob(f"{shared_memory}*"):
+            region.unlink()
