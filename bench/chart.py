@@ -1,13 +1,19 @@
 """The chart of docs/performance.md."""
 
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 from report import Bars
 
 COLOURS = {"boardeval": "#0b62c4", "ONNX Runtime": "#737b85", "OpenVINO": "#c0c6cd"}
-STYLE = {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "boardeval"}  # text as text, and stable ids
+STYLE: Any = {
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "svg.fonttype": "none",  # text stays text
+    "svg.hashsalt": "boardeval",  # ids stay the same from run to run
+}
 BAR_HEIGHT = 0.26
 
 

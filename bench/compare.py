@@ -86,7 +86,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--write", action="store_true", help="put the results into docs/performance.md and its chart")
     parser.add_argument("--batch", type=counts, default=[1, 64], help="default: 1,64")
     parser.add_argument("--threads", type=counts, default=[1, 2], help="servers get the most (default: 1,2)")
-    parser.add_argument("--seconds", type=duration, default=0.5, help="of a turn; sections scale it (default: 0.5)")
+    parser.add_argument("--seconds", type=duration, default=0.4, help="of a turn; sections scale it (default: 0.4)")
     parser.add_argument("--rounds", type=count, default=3, help="default: 3")
     return parser.parse_args()
 
@@ -134,7 +134,8 @@ def main() -> None:
     options = parse_options()
     if not shutil.which("wrk") and {"http", "serving", "latency", "idle"} & set(options.only):
         sys.exit("bench/run: the sections over HTTP need wrk; install it, or leave them out with --only")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the children are ended too
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)  # so that the children are ended too
     try:
         with tempfile.TemporaryDirectory() as scratch:
             run(options, Path(scratch))

@@ -11,10 +11,10 @@ enum { STEPS = 100000, MAX_THREADS = 1024 };
 static volatile const float growth = 1e-9F;
 static _Thread_local volatile float total;
 
-/* Defines a function that runs a burst and returns its multiply-adds. The chains are independent, so they
+/* The body of a function that runs a burst and returns its multiply-adds. The chains are independent, so they
  * hide the instruction's latency, and few enough to stay in registers. */
-#define DEFINE_BURST(name, LANES, CHAINS)                                                                    \
-    static int64_t name(void) {                                                                              \
+#define RUN_BURST(LANES, CHAINS)                                                                             \
+    do {                                                                                                     \
         typedef float Vector __attribute__((vector_size((LANES) * sizeof(float))));                          \
         Vector sums[CHAINS];                                                                                 \
         Vector factor = (Vector){0} + growth;                                                                \
@@ -30,23 +30,30 @@ static _Thread_local volatile float total;
             for (int lane = 0; lane < (LANES); lane++)                                                       \
                 total = sums[chain][lane];                                                                   \
         return (int64_t)STEPS * (CHAINS) * (LANES);                                                          \
-    }
+    } while (0)
 
 #ifdef __x86_64__
-__attribute__((target("avx512f"))) DEFINE_BURST(burst_avx512, 16, 24) __attribute__((target("avx2,fma")))
-DEFINE_BURST(burst_avx2, 8, 14) DEFINE_BURST(burst_baseline, 4, 14)
+enum { BASELINE_CHAINS = 14 };
+
+__attribute__((target("avx512f"))) static int64_t burst_avx512(void) {
+    RUN_BURST(16, 24);
+}
+
+__attribute__((target("avx2,fma"))) static int64_t burst_avx2(void) {
+    RUN_BURST(8, 14);
+}
 #else
-DEFINE_BURST(burst_baseline, 4, 24)
+enum { BASELINE_CHAINS = 24 };
 #endif
 
-    static int64_t burst_widest(void) {
+static int64_t burst_widest(void) {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx512f"))
         return burst_avx512();
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         return burst_avx2();
 #endif
-    return burst_baseline();
+    RUN_BURST(4, BASELINE_CHAINS);
 }
 
 typedef struct {
