@@ -21,7 +21,8 @@ class ChildError(RuntimeError):
 class Child:
     """Signals go to its own process group, and so to its workers too."""
 
-    def __init__(self, *command: object, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(self, *command: object, environment: Mapping[str, str] | None = None, may_pause: bool = True) -> None:
+        self.may_pause = may_pause
         self.log = tempfile.TemporaryFile("a+")  # noqa: SIM115 (closed by __exit__)
         self.process = subprocess.Popen(
             list(map(str, command)),
@@ -65,7 +66,8 @@ class Child:
         return self.read_line()
 
     def pause(self) -> None:
-        self.signal(signal.SIGSTOP)
+        if self.may_pause:
+            self.signal(signal.SIGSTOP)
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Starts boardeval and its peers on loopback. Each is paused, but for its turns."""
+"""Starts boardeval and its peers on loopback. Each but Triton is paused outside its turns."""
 
 import contextlib
 import json
@@ -42,8 +42,11 @@ class Server:
 
     def load(self, connections: int, seconds: float) -> Load:
         with self.child.turn():
-            load = run_wrk(self.request, connections, seconds)
-            post(self.request)  # waits behind the requests that wrk left, which the next turn should not inherit
+            try:
+                load = run_wrk(self.request, connections, seconds)
+                post(self.request)  # waits behind the requests that wrk left, which the next turn should not inherit
+            except (RuntimeError, OSError) as problem:
+                raise ChildError(f"{problem}\n{self.child.said()[-2000:]}") from problem
             return load
 
     def ask(self, body: Any) -> Any:
@@ -186,7 +189,8 @@ def triton(model: Path, numbers: list[float], outputs: list[str], threads: int) 
         "PATH": f"{sys.prefix}/bin:{os.environ['PATH']}",
     }
     try:
-        with Child(package / "bin/tritonserver", *flags, environment=environment) as child:
+        # Paused within a batch, it takes its instance for dead and crashes. It has no threads that spin.
+        with Child(package / "bin/tritonserver", *flags, environment=environment, may_pause=False) as child:
             request = triton_request(f"http://127.0.0.1:{port}/v2/models/network/infer", numbers)
             yield once_answering(child, request, time.perf_counter())
     finally:
