@@ -18,6 +18,7 @@ typedef struct {
     const Isa *isa; /* NULL for blas */
     Pool *pool;
     Conv *convs; /* parallel to the steps */
+    bool reads_records;
     GroupSizes group_sizes;
     WeightCost weight_cost;
     Pages weights, working;
@@ -93,6 +94,7 @@ static void *create(const BackendSetup *setup, const Isa *isa, BackendMemory *me
         *host = (Host){.plan = setup->plan,
                        .isa = isa,
                        .pool = setup->pool,
+                       .reads_records = host_reads_records(setup->plan),
                        .convs = calloc((size_t)setup->plan->step_count + 1, sizeof(Conv))};
     if (host && host->convs && pack_weights(host, setup->max_tile)) {
         host->group_sizes = group_sizes_of(host->plan, host->convs, &host->weight_cost, setup->max_batch);
@@ -122,6 +124,11 @@ static void run_layer(const Host *host, const HostGroup *group, int index, int w
                             });
 }
 
+static void profile_step(const Batch *batch, int index, int64_t start_ns) {
+    if (batch->step_ns)
+        __atomic_fetch_add(&batch->step_ns[index], clock_now_ns() - start_ns, __ATOMIC_RELAXED);
+}
+
 static void run_group(void *context, int64_t index, int64_t end, int worker) {
     const Host *host = context;
     const Batch *batch = host->batch;
@@ -136,18 +143,20 @@ static void run_group(void *context, int64_t index, int64_t end, int worker) {
     uint64_t wanted = 0;
     for (int64_t i = 0; i < group.count; i++)
         wanted |= group.slots[i].wanted;
-    host_load_inputs(&group);
-    for (int i = 0; i < host->plan->step_count; i++) {
+    int64_t start = batch->step_ns ? clock_now_ns() : 0;
+    host_load_inputs(&group, host->reads_records);
+    if (host->reads_records)
+        profile_step(batch, 0, start);
+    for (int i = host->reads_records; i < host->plan->step_count; i++) {
         const Step *step = &host->plan->steps[i];
         if (!(step->needed_by & wanted))
             continue;
-        int64_t start = batch->step_ns ? clock_now_ns() : 0;
+        start = batch->step_ns ? clock_now_ns() : 0;
         if (step->is_layer)
             run_layer(host, &group, i, worker);
         else
             host_run_step(&group, step);
-        if (batch->step_ns)
-            __atomic_fetch_add(&batch->step_ns[i], clock_now_ns() - start, __ATOMIC_RELAXED);
+        profile_step(batch, i, start);
     }
     host_store_results(&group, wanted);
 }

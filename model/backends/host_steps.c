@@ -35,14 +35,50 @@ static View batch_view(const HostGroup *group, const Operand *operand, int rank)
     return view;
 }
 
-void host_load_inputs(const HostGroup *group) {
-    const Ports *inputs = &group->plan->graph->inputs;
+static bool reads(const Step *step, int buffer) {
+    for (int i = 0; i < step->in_count; i++)
+        if (step->in[i].buffer == buffer)
+            return true;
+    return false;
+}
+
+bool host_reads_records(const Plan *plan) {
+    enum { WORTHWHILE_BYTES = 4096 }; /* to set up the step for each position */
+    if (plan->step_count == 0 || plan->steps[0].op.primitive != PRIMITIVE_COPY)
+        return false;
+    const Step *first = &plan->steps[0];
+    int buffer = first->in[0].buffer;
+    bool only_reader = buffer != NO_BUFFER && plan->buffers[buffer].bytes >= WORTHWHILE_BYTES;
+    for (int i = 1; i < plan->step_count; i++)
+        only_reader = only_reader && !reads(&plan->steps[i], buffer);
+    for (int i = 0; i < plan->graph->results.count; i++)
+        only_reader = only_reader && plan->results[i].buffer != buffer;
+    return only_reader;
+}
+
+static void copy_from_record(const HostGroup *group, const char *input, int64_t position) {
+    const Step *step = &group->plan->steps[0];
+    View out = position_view(group, &step->out, position);
+    View in = step->in[0].view;
+    in.data = (char *)input + step->in[0].start * element_bytes(in.element);
+    if (!strided_copy(&out, &in))
+        plain_copy(&out, &in);
+}
+
+void host_load_inputs(const HostGroup *group, bool with_first_step) {
+    const Plan *plan = group->plan;
+    const Ports *inputs = &plan->graph->inputs;
     int64_t offset = 0;
     for (int i = 0; i < inputs->count; i++) {
-        const Operand *input = &group->plan->inputs[i];
-        for (int64_t position = 0; position < group->count; position++)
-            memcpy(host_address(group, input, position), (const char *)group->slots[position].input + offset,
-                   (size_t)group->plan->buffers[input->buffer].bytes);
+        const Operand *input = &plan->inputs[i];
+        for (int64_t position = 0; position < group->count; position++) {
+            const char *from = (const char *)group->slots[position].input + offset;
+            if (with_first_step && input->buffer == plan->steps[0].in[0].buffer)
+                copy_from_record(group, from, position);
+            else
+                memcpy(host_address(group, input, position), from,
+                       (size_t)plan->buffers[input->buffer].bytes);
+        }
         offset += record_room(inputs->items[i].tensor);
     }
 }

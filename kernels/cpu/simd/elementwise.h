@@ -30,19 +30,31 @@ static void affine_f32(const Activation *activation, const Walk *walk) {
     int64_t columns = walk->columns;
     Clamp clamp = clamp_of(activation);
     Vec repeated[AFFINE_OPERANDS];
-    for (int64_t row = 0; row < walk->rows; row++) {
-        float *out = sheet_row_f32(&walk->sheets[0], row);
-        Term terms[AFFINE_OPERANDS];
+    Term terms[AFFINE_OPERANDS] = {0};
+    int64_t strides[AFFINE_OPERANDS];
+    bool repeats_change = false; /* from row to row */
+    UNROLLED
+    for (int i = 0; i < AFFINE_OPERANDS; i++) {
+        const Sheet *sheet = &walk->sheets[1 + i];
+        strides[i] = sheet->column_stride ? sheet->row_stride : 0;
+        repeats_change |= sheet->row_stride != strides[i];
+    }
+    Sheet out = walk->sheets[0];
+    for (int64_t row = 0, rows = walk->rows; row < rows; row++) {
         UNROLLED
-        for (int i = 0; i < AFFINE_OPERANDS; i++)
-            terms[i] = term_of(&walk->sheets[1 + i], row, i == AFFINE_SCALE, &repeated[i]);
+        for (int i = 0; i < AFFINE_OPERANDS; i++) {
+            if (row == 0 || repeats_change)
+                terms[i] = term_of(&walk->sheets[1 + i], row, i == AFFINE_SCALE, &repeated[i]);
+            else
+                terms[i].data += strides[i];
+        }
         int64_t i = 0;
         for (; i + LANES <= columns; i += LANES)
-            affine_vector(out, terms, clamp, i, LANES);
+            affine_vector(sheet_row_f32(&out, row), terms, clamp, i, LANES);
         if (i < columns)
-            affine_vector(out, terms, clamp, i, columns - i);
+            affine_vector(sheet_row_f32(&out, row), terms, clamp, i, columns - i);
     }
-    activate_rows(activation, walk->sheets[0].data, walk->rows, columns, walk->sheets[0].row_stride);
+    activate_rows(activation, out.data, walk->rows, columns, out.row_stride);
 }
 
 INLINE void map_rows(MapOp op, const Walk *walk) {
