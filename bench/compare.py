@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import crowded
 import in_process
 import limits
 import over_http
@@ -34,6 +35,7 @@ SECTIONS = {
     "towers": Section(in_process.towers, 1, "the five towers, against ONNX Runtime and OpenVINO"),
     "large": Section(in_process.large_tower, 1, "a 20x256 tower on 19x19, against the same"),
     "networks": Section(in_process.given_networks, 0.3, "each named network, against the same"),
+    "crowded": Section(crowded.towers, 1.5, "two towers beside a busy process for each core"),
     "peak": Section(limits.fma_peak, 0.6, "the five towers, against the machine's FMA peak"),
     "http": Section(over_http.against_peers, 4, "64 connections, against FastAPI, Triton and bare libmicrohttpd"),
     "serving": Section(over_http.serving_towers, 2, "the five towers over HTTP, with time to ready and peak memory"),

@@ -4,7 +4,8 @@ pkg_check_modules(OPENBLAS REQUIRED openblas)
 add_library(kernels STATIC
   activation.c view.c walk.c
   plain/map.c plain/move.c plain/product.c plain/reduce.c
-  cpu/conv.c cpu/conv_blas.c cpu/conv_depthwise.c cpu/conv_gemm.c cpu/conv_winograd.c cpu/im2col.c
+  cpu/conv.c cpu/conv_blas.c cpu/conv_depthwise.c cpu/conv_gemm.c cpu/conv_narrow.c
+  cpu/conv_winograd.c cpu/im2col.c
   cpu/isa.c cpu/isa_portable.c cpu/pages.c cpu/pool.c cpu/sheet_copy.c cpu/strided.c
   cpu/strided_matmul.c cpu/weight_cost.c cpu/winograd_tiling.c)
 target_include_directories(kernels SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIRS})

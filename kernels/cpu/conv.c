@@ -8,14 +8,17 @@ enum {
     WIDEST_LANES = 16,
     /* With fewer channels the transforms cost more than the multiplies that they save. */
     WINOGRAD_MIN_CHANNELS = 8,
+    NARROW_MIN_DEPTH = 12, /* for each output, to repay adding up its lanes */
 };
 
-const ConvMethod *conv_choose_method(const ConvShape *shape, int max_tile) {
+const ConvMethod *conv_choose_method(const Isa *isa, const ConvShape *shape, int max_tile) {
     if (conv_is_depthwise(shape))
         return &conv_depthwise;
     if (max_tile > 0 && conv_is_3x3(shape) && shape->in.channels >= WINOGRAD_MIN_CHANNELS)
         return &conv_winograd;
-    return &conv_gemm;
+    bool is_narrow =
+        shape->out.channels <= isa->lanes / 2 && shape->in.channels >= NARROW_MIN_DEPTH * shape->out.channels;
+    return is_narrow && shape->groups == 1 && conv_is_pointwise(shape) ? &conv_narrow : &conv_gemm;
 }
 
 int64_t conv_rows_per_image(const Conv *conv) {
@@ -42,6 +45,12 @@ void conv_pack(Conv *conv, const float *weights, const float *bias, float *packe
         conv->schedules = winograd_schedule(conv->isa, &conv->shape, conv->max_tile, conv->weight_cost);
     conv->bias = packed;
     conv->weights = packed + bias_floats(conv);
+}
+
+int64_t conv_no_scratch(const Conv *conv, int64_t images) {
+    (void)conv;
+    (void)images;
+    return 0;
 }
 
 Epilogue conv_epilogue(const Conv *conv, const ConvCall *call, int64_t offset, int64_t channel) {

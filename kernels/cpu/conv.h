@@ -35,6 +35,7 @@ typedef struct {
     int worker;
     float *scratch; /* worker w has `scratch + w * scratch_stride` */
     int64_t scratch_stride;
+    int64_t team; /* the threads expected. The last digits may depend on it, but not on those that come */
 } ConvCall;
 
 /* What a method passes to its helpers. */
@@ -56,10 +57,11 @@ struct ConvMethod {
 extern const ConvMethod conv_blas;      /* any shape, after blas_load has succeeded */
 extern const ConvMethod conv_gemm;      /* any shape */
 extern const ConvMethod conv_depthwise; /* where conv_is_depthwise */
+extern const ConvMethod conv_narrow;    /* where conv_is_pointwise, with one group */
 extern const ConvMethod conv_winograd;  /* where conv_is_3x3 */
 
 /* The fastest of our own methods. A `max_tile` of 0 rules out Winograd. */
-const ConvMethod *conv_choose_method(const ConvShape *shape, int max_tile);
+const ConvMethod *conv_choose_method(const Isa *isa, const ConvShape *shape, int max_tile);
 
 /* The rows that one image gives the matrix product, which shares each weight among them. */
 int64_t conv_rows_per_image(const Conv *conv);
@@ -67,6 +69,9 @@ int64_t conv_rows_per_image(const Conv *conv);
 /* `packed` is conv_packed_floats of zeros, and must outlive the Conv. `bias` may be NULL. */
 int64_t conv_packed_floats(const Conv *conv);
 void conv_pack(Conv *conv, const float *weights, const float *bias, float *packed);
+
+/* `scratch_floats`, for the methods that need none. */
+int64_t conv_no_scratch(const Conv *conv, int64_t images);
 
 /* The epilogue for the output that starts `offset` floats into the call's, at `channel`. */
 Epilogue conv_epilogue(const Conv *conv, const ConvCall *call, int64_t offset, int64_t channel);

@@ -17,12 +17,6 @@ static void pack(const Conv *conv, const float *weights, float *packed) {
             packed[tap * padded_channels(conv) + channel] = weights[channel * taps + tap];
 }
 
-static int64_t scratch_floats(const Conv *conv, int64_t images) {
-    (void)conv;
-    (void)images;
-    return 0;
-}
-
 /* An item is one row of one output image. */
 static void convolve_rows(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
@@ -64,4 +58,4 @@ static void run(const Conv *conv, const ConvCall *call) {
                convolve_rows, &(ConvJob){conv, call});
 }
 
-const ConvMethod conv_depthwise = {"depthwise", weight_floats, pack, scratch_floats, run};
+const ConvMethod conv_depthwise = {"depthwise", weight_floats, pack, conv_no_scratch, run};

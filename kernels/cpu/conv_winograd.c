@@ -283,26 +283,35 @@ typedef struct {
     int64_t parts;
 } Split;
 
-/* All three phases for a part, in the worker's own scratch. Products overwrite the points that
- * were last used, which halves the cache that they need. */
-static void run_parts(void *context, int64_t begin, int64_t end, int worker) {
+/* All three phases, in the worker's own scratch. Products overwrite the points that were last used,
+ * which halves the cache that they need. */
+static void run_part(Part *part, int worker) {
+    part->products = part->call.scratch + worker * part->call.scratch_stride;
+    part->points = part->products + (part->schedule.derives ? part->line_floats : part->plane_floats);
+    transform_inputs(part, 0, transform_items(part), worker);
+    multiplier(part)(part, 0, multiply_items(part), worker);
+    transform_outputs(part, 0, transform_items(part), worker);
+}
+
+static void run_bands(void *context, int64_t begin, int64_t end, int worker) {
+    const Split *split = context;
+    Part part = split->whole;
+    int64_t height = part.conv->shape.out.height;
+    for (int64_t band = begin; band < end; band++) {
+        tile_rows(&part, height * band / split->parts, height * (band + 1) / split->parts);
+        run_part(&part, worker);
+    }
+}
+
+static void run_channels(void *context, int64_t begin, int64_t end, int worker) {
     const Split *split = context;
     Part part = split->whole;
     const Panels *panels = &part.panels;
-    int64_t height = part.conv->shape.out.height;
-    if (part.schedule.in_bands) {
-        tile_rows(&part, height * begin / split->parts, height * end / split->parts);
-    } else {
-        tile_rows(&part, 0, height);
-        part.first_column = panels->count * begin / split->parts * panels->width;
-        part.columns =
-            min_i64(panels->count * end / split->parts * panels->width, panels->columns) - part.first_column;
-    }
-    part.products = part.call.scratch + worker * part.call.scratch_stride;
-    part.points = part.products + (part.schedule.derives ? part.line_floats : part.plane_floats);
-    transform_inputs(&part, 0, transform_items(&part), worker);
-    multiplier (&part)(&part, 0, multiply_items(&part), worker);
-    transform_outputs(&part, 0, transform_items(&part), worker);
+    tile_rows(&part, 0, part.conv->shape.out.height);
+    part.first_column = panels->count * begin / split->parts * panels->width;
+    part.columns =
+        min_i64(panels->count * end / split->parts * panels->width, panels->columns) - part.first_column;
+    run_part(&part, worker);
 }
 
 /* Each phase in turn, on all the threads. */
@@ -322,23 +331,24 @@ static void share_phases(Part *part) {
                part);
 }
 
+/* A few threads do better to repeat some work than to pass points between their caches. */
 static void run_chunk(const Conv *conv, const ConvCall *call) {
-    int64_t team = pool_team(call->pool);
     Split split = {
         .whole = {.conv = conv,
                   .call = *call,
-                  .schedule = schedule_for(conv, call->images, team > WINOGRAD_MAX_PARTS ? 1 : team),
+                  .schedule =
+                      schedule_for(conv, call->images, call->team > WINOGRAD_MAX_PARTS ? 1 : call->team),
                   .panels = plane_panels(conv),
                   .stored_across = winograd_tile_axis(conv->shape.out.width, conv->max_tile).size + 2,
                   .columns = conv->shape.out.channels}};
-    /* A few threads do better to repeat some work than to pass points between their caches. */
-    if (team > WINOGRAD_MAX_PARTS) {
-        share_phases(&split.whole);
-        return;
-    }
-    split.parts = split.whole.schedule.in_bands ? team : min_i64(team, split.whole.panels.count);
+    bool in_bands = split.whole.schedule.in_bands;
+    split.parts = in_bands ? call->team : pool_team(call->pool);
     int64_t cost = call->images * conv_multiply_adds(&conv->shape) / 2;
-    pool_share(call->pool, call->worker, split.parts, cost / split.parts, run_parts, &split);
+    if (in_bands || split.parts <= min_i64(split.whole.panels.count, WINOGRAD_MAX_PARTS))
+        pool_share(call->pool, call->worker, split.parts, cost / split.parts,
+                   in_bands ? run_bands : run_channels, &split);
+    else
+        share_phases(&split.whole);
 }
 
 static void run(const Conv *conv, const ConvCall *call) {

@@ -38,6 +38,8 @@ typedef struct {
     int64_t upcoming_floats;
 } GemmPanel;
 
+enum { DOT_COLUMNS = 2 };
+
 enum { WINOGRAD_MAX_TILE = 6, WINOGRAD_MAX_POINTS = WINOGRAD_MAX_TILE + 2 };
 
 /* One tile of a channels-last image, and where its transform lives. See winograd_tiling.h. */
@@ -66,6 +68,9 @@ typedef struct {
     int panel_vectors; /* the widest GemmPanel */
     int tile_rows;     /* that share each load of a weight */
     void (*gemm_panel)(const GemmPanel *panel);
+    /* out[rows][columns] = in[rows][depth] times weights[columns, padded to DOT_COLUMNS][padded depth]. */
+    void (*dot_products)(float *out, const float *in, const float *weights, int64_t rows, int64_t depth,
+                         int64_t columns, const Epilogue *epilogue);
     /* `in` is the first cell of the tile that is not padding. */
     void (*winograd_input)(const WinogradTile *tile, const float *in);
     void (*winograd_output)(const WinogradTile *tile, const Epilogue *epilogue, float *out);

@@ -17,11 +17,11 @@ enum {
     IDLE_NS_BEFORE_YIELD = 10000,
     IDLE_NS_BEFORE_SLEEP = 150000,
     /* When other processes take the cores, sharing loses time. Once it has lost more than it lately
-     * gained, tasks go alone for a multiple of the loss. */
+     * gained, tasks go alone for a while. One long stall, such as a spent CPU quota, is not enough. */
     MAX_CREDIT_NS = 4000000,
-    MIN_LOSS_NS = 1000000,
-    ALONE_PER_LOSS = 16,
-    MAX_ALONE_NS = 50000000,
+    MAX_LOSS_NS = 2000000,
+    MAX_DEBT_NS = 1000000,
+    ALONE_NS = 40000000,
 };
 
 /* A loop on offer. The plain fields are read only by a thread that holds an unfinished piece, and
@@ -236,9 +236,10 @@ int64_t pool_team(const Pool *pool) {
 static void account(Pool *pool, Worker *owner, int64_t start_ns) {
     int64_t now = clock_now_ns();
     int64_t alone_ns = owner->offer.pieces * atomic_load(&owner->offer.piece_ns);
-    owner->credit_ns = min_i64(owner->credit_ns + alone_ns - (now - start_ns), MAX_CREDIT_NS);
-    if (owner->credit_ns < -MIN_LOSS_NS) {
-        atomic_store(&pool->alone_until_ns, now + min_i64(-owner->credit_ns * ALONE_PER_LOSS, MAX_ALONE_NS));
+    int64_t gain_ns = max_i64(alone_ns - (now - start_ns), -MAX_LOSS_NS);
+    owner->credit_ns = min_i64(owner->credit_ns + gain_ns, MAX_CREDIT_NS);
+    if (owner->credit_ns < -MAX_DEBT_NS) {
+        atomic_store(&pool->alone_until_ns, now + ALONE_NS);
         owner->credit_ns = 0;
     }
 }

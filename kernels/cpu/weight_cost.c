@@ -14,9 +14,8 @@ WeightCost weight_cost_of(const Isa *isa, int64_t winograd_weights, int64_t othe
     return (WeightCost){lanes / 2, 8 + lanes / 2, winograd_weights, other_weights};
 }
 
-/* Weights are read in a cycle, so by twice the cache's size nearly all of them miss. */
 double weight_cost_at(const WeightCost *cost, int planes) {
     double floats = (double)cost->winograd_weights * planes / 9 + (double)cost->other_weights;
-    double missing = fmin(fmax(floats * sizeof(float) / CACHE_BYTES - 1, 0), 1);
+    double missing = 1 - CACHE_BYTES / fmax(floats * sizeof(float), CACHE_BYTES);
     return cost->cached + missing * (cost->uncached - cost->cached);
 }

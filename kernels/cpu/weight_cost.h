@@ -1,5 +1,5 @@
 /* What it costs to stream a model's weights into a core. Schedules and group sizes weigh it against
- * arithmetic. It is an estimate and not a timing, so that a model always runs the same way. */
+ * arithmetic. It is an estimate and not a timing, so that the same batch always gives the same digits. */
 #pragma once
 
 #include "kernels/cpu/isa.h"

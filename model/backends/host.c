@@ -48,12 +48,13 @@ static bool pack_weights(Host *host, int max_tile) {
         if (!step->is_layer)
             continue;
         Conv *conv = &host->convs[i];
-        *conv = (Conv){.method = host->isa ? conv_choose_method(&step->conv, max_tile) : &conv_blas,
-                       .isa = host->isa,
-                       .shape = step->conv,
-                       .activation = step->op.activation,
-                       .max_tile = max_tile,
-                       .weight_cost = &host->weight_cost};
+        *conv =
+            (Conv){.method = host->isa ? conv_choose_method(host->isa, &step->conv, max_tile) : &conv_blas,
+                   .isa = host->isa,
+                   .shape = step->conv,
+                   .activation = step->op.activation,
+                   .max_tile = max_tile,
+                   .weight_cost = &host->weight_cost};
         floats += conv_packed_floats(conv);
         *(conv->method == &conv_winograd ? &winograd_weights : &other_weights) +=
             conv_weight_count(&step->conv);
@@ -121,6 +122,7 @@ static void run_layer(const Host *host, const HostGroup *group, int index, int w
                                 .worker = worker,
                                 .scratch = host->working.data,
                                 .scratch_stride = host->worker_floats,
+                                .team = max_i64(1, pool_threads(host->pool) / host->groups),
                             });
 }
 

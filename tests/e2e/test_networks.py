@@ -46,6 +46,26 @@ def test_odd_towers(height, width, channels, threads, tmp_path):
     assert_agrees(net.save(tmp_path / "net.onnx"), "--threads", threads)
 
 
+@pytest.mark.threads
+@pytest.mark.parametrize("count", [1, 5])
+def test_the_same_batch_gives_the_same_digits_whichever_threads_come(count, tmp_path):
+    path = tower(TowerShape((8, 13, 13), actions=5, depth=1, width=32)).save(tmp_path / "net.onnx")
+    planes = np.random.default_rng(1).integers(0, 2, (count, 8, 13, 13))
+    line = harness.encode({"positions": [{"input": position} for position in planes]}) + b"\n"
+    replies = harness.run("eval", path, "--threads=3", "--cache-mb=0", stdin=line * 20).stdout.splitlines()
+    assert len(replies) == 20 and len(set(replies)) == 1 and "policy" in replies[0]
+
+
+@pytest.mark.parametrize("reused", [False, True])
+def test_part_of_a_large_second_input_is_transposed(reused, tmp_path):
+    net = Network()
+    first, planes = net.input("first", ["batch", 3]), net.input("planes", ["batch", 7, 15, 15])
+    some = net.apply("Slice", planes, [2], [7], [1])
+    net.output("y", net.apply("Conv", some, net.weights(4, 5, 5, 5)))
+    net.output("z", net.apply("Neg", planes if reused else first))
+    assert_agrees(net.save(tmp_path / "net.onnx"))
+
+
 def test_the_portable_instruction_set(small):
     assert_agrees(small, "--isa", "portable", backends=["cpu"])
 

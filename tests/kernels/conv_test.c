@@ -122,7 +122,8 @@ static void check(const Problem *problem, Conv conv, const WinogradSchedule *for
                      pool,
                      0,
                      scratch.data,
-                     stride};
+                     stride,
+                     pool_threads(pool)};
     pool_run(pool, 1, run_task, &(ConvJob){&conv, &call});
 
     double error = array_error(&problem->expected, &out);
@@ -149,6 +150,8 @@ static void check_all(Problem problem, int max_tile, int weight_load_cost) {
         check(&problem, (Conv){.method = &conv_gemm, .isa = tested_isa(i)}, NULL);
         if (conv_is_depthwise(&problem.shape))
             check(&problem, (Conv){.method = &conv_depthwise, .isa = tested_isa(i)}, NULL);
+        if (conv_is_pointwise(&problem.shape) && problem.shape.groups == 1)
+            check(&problem, (Conv){.method = &conv_narrow, .isa = tested_isa(i)}, NULL);
         if (conv_is_3x3(&problem.shape))
             check(&problem,
                   (Conv){.method = &conv_winograd,
@@ -286,6 +289,9 @@ Test(shared_conv, helpers_split_one_layer, .init = three_threads, .fini = stop_t
     check_all(make_problem((ImageShape){13, 14, 65}, 67, 1, same_3x3, 2, &seed), WINOGRAD_MAX_TILE, 8);
     for (int64_t outputs = 131; outputs < 200; outputs += 17) /* enough panels for each thread to take some */
         check_all(make_problem((ImageShape){6, 7, 70}, outputs, 1, same_3x3, 1, &seed), WINOGRAD_MAX_TILE, 8);
+    check_all(make_problem((ImageShape){19, 19, 99}, 4, 1, (Window){WINDOW_AXIS_POINT, WINDOW_AXIS_POINT}, 3,
+                           &seed),
+              0, 0);
     check_all(make_problem((ImageShape){19, 19, 99}, 99, 99, same_3x3, 3, &seed), 0, 0);
     check_all(make_problem((ImageShape){1, 1, 700}, 901, 1, (Window){WINDOW_AXIS_POINT, WINDOW_AXIS_POINT}, 1,
                            &seed),

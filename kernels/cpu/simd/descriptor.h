@@ -1,6 +1,7 @@
 /* Defines one Isa. The including file sets ISA_SYMBOL, ISA_NAME, LANES, TILE_ROWS and TILE_VECTORS. */
 #pragma once
 
+#include "kernels/cpu/simd/dot.h"
 #include "kernels/cpu/simd/elementwise.h"
 #include "kernels/cpu/simd/gemm.h"
 #include "kernels/cpu/simd/lines.h"
@@ -13,6 +14,7 @@ const Isa ISA_SYMBOL = {
     .panel_vectors = TILE_VECTORS,
     .tile_rows = TILE_ROWS,
     .gemm_panel = gemm_panel_f32,
+    .dot_products = dot_products_f32,
     .winograd_input = winograd_input_f32,
     .winograd_output = winograd_output_f32,
     .depthwise_cell = depthwise_cell_f32,

@@ -17,16 +17,27 @@ INLINE Vec vec_load_filled(const float *from, int64_t left, float fill) {
                          : vec_select(lanes_below(left), vec_load_first(from, left), vec_splat(fill));
 }
 
-/* The sum or the maximum of the lanes, in every lane. */
-INLINE Vec vec_across(Vec value, ReduceOp op) {
+/* The largest lane, in every lane. */
+INLINE Vec vec_largest(Vec value) {
     UNROLLED
     for (int distance = LANES / 2; distance > 0; distance /= 2) {
         Vec other;
         _Pragma("GCC unroll 16") for (int lane = 0; lane < LANES; lane++) other[lane] =
             value[lane ^ distance];
-        value = op == REDUCE_SUM ? value + other : vec_max(other, value);
+        value = vec_max(other, value);
     }
     return value;
+}
+
+/* Adds the quarters or halves first, which are narrower and so cheaper. */
+INLINE float vec_sum(Vec value) {
+    typedef float Quad __attribute__((vector_size(16)));
+    Quad total = {value[0], value[1], value[2], value[3]};
+    UNROLLED
+    for (int lane = 4; lane < LANES; lane += 4)
+        total += (Quad){value[lane], value[lane + 1], value[lane + 2], value[lane + 3]};
+    total += (Quad){total[2], total[3], total[2], total[3]};
+    return total[0] + total[1];
 }
 
 /* Each stage takes several lines in turn, so that short ones hide each other's latency. */
@@ -42,7 +53,7 @@ static void softmax_lines(LineOp op, Sheet to, Sheet from, int64_t count, int64_
         Vec most = vec_splat(-INFINITY);
         for (int64_t i = 0; i < length; i += LANES)
             most = vec_max(vec_load_filled(in + i, length - i, -INFINITY), most);
-        largest[line] = vec_across(most, REDUCE_MAX);
+        largest[line] = vec_largest(most);
     }
     EACH_LINE {
         const float *in = sheet_row_f32(&from, line);
@@ -57,7 +68,7 @@ static void softmax_lines(LineOp op, Sheet to, Sheet from, int64_t count, int64_
     }
     EACH_LINE {
         float *out = sheet_row_f32(&to, line);
-        float sum = vec_across(sums[line], REDUCE_SUM)[0];
+        float sum = vec_sum(sums[line]);
         float scale = op == LINE_SOFTMAX ? 1 / sum : 1;
         float shift = op == LINE_SOFTMAX ? 0 : -logf(sum);
         for (int64_t i = 0; i < length; i += LANES)
@@ -74,7 +85,7 @@ static void normalize_lines(float epsilon, Sheet to, Sheet from, int64_t count, 
         Vec sum = vec_splat(0);
         for (int64_t i = 0; i < length; i += LANES)
             sum += vec_load_filled(in + i, length - i, in[0]) - in[0];
-        means[line] = in[0] + vec_across(sum, REDUCE_SUM)[0] / (float)length;
+        means[line] = in[0] + vec_sum(sum) / (float)length;
     }
     EACH_LINE {
         const float *in = sheet_row_f32(&from, line);
@@ -83,7 +94,7 @@ static void normalize_lines(float epsilon, Sheet to, Sheet from, int64_t count, 
             Vec centred = vec_load_filled(in + i, length - i, means[line]) - means[line];
             squares += centred * centred;
         }
-        scales[line] = 1 / sqrtf(vec_across(squares, REDUCE_SUM)[0] / (float)length + epsilon);
+        scales[line] = 1 / sqrtf(vec_sum(squares) / (float)length + epsilon);
     }
     EACH_LINE {
         const float *in = sheet_row_f32(&from, line);
@@ -111,5 +122,5 @@ static float sum_f32(const float *in, int64_t length) {
     Vec sum = vec_splat(0);
     for (int64_t i = 0; i < length; i += LANES)
         sum += vec_load_up_to(in + i, length - i);
-    return vec_across(sum, REDUCE_SUM)[0];
+    return vec_sum(sum);
 }
