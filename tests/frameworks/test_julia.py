@@ -55,6 +55,7 @@ def test_the_package(root, folder, url, tmp_path):
     with ScriptedServer() as scripted, socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         answer = {"action_names": ["a"], "terminal": "draw", "wdl": [0, 1, 0], "value": 0, "new": 1, **WHO}
+        answer["state"] = {"fen": "8/8"}
         scripted.script = [DROP, BUSY, CUT_SHORT, (200, answer), (502, b"<html>Bad Gateway</html>")]
         cases = {
             "url": url,

@@ -55,6 +55,7 @@ end
     client = Client(CASES["scripted_url"]; api_key="secret", retry_seconds=60)
     result = evaluate(client; board=["..", "X."], to_move='O', history=[["..", ".."]], symmetry=1, moves=["a"])
     @test (result.action_names, result.terminal, result.wdl, result.value) == (["a"], "draw", [0, 1, 0], 0)
+    @test result.state == Dict("fen" => "8/8")
     @test_throws r"Bad Gateway.*502" evaluate(client; fen="8/8", to_move=2)
 end
 
