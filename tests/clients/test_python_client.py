@@ -91,6 +91,9 @@ def test_memory_carries_over(connect, url):
         ("floats", np.arange(10, dtype=np.int8)[::-2] - 4, "i32"),
         ("integers", np.array([2**62 + 1, -(2**40), 0, 1, 2]), "i64"),
         ("integers", np.array([2**31, 0, 0, 1, 2], np.uint32), "i64"),
+        ("integers", np.array([2**24 + 1, 0, 0, 1, 2], np.float64), "i32"),
+        ("floats", np.array([2.0**70, 0, 0, 1, 2]), "f32"),
+        ("floats", np.array([2.0**25, 0, 0, 0.5, 2]), "f32"),
     ],
 )
 def test_tensors_are_packed_small_and_arrive_exact(url, scripted, model, tensor, kind):
@@ -141,6 +144,12 @@ def test_every_field_passes_through(connect, scripted):
     ]
     assert (result.action_names, result.terminal, result.value) == (["a1a2"], "draw", 0)
     assert (result.wdl.tolist(), result.values.tolist()) == ([0, 1, 0], [1, -1])
+
+
+def test_state_gives_the_position_after_the_moves():
+    with boardeval.LocalServer(binary=harness.BINARY) as server:
+        state = server.client.evaluate(moves=["4"], state=True).state
+    assert state == {"board": [list(".......")] * 5 + [list("...X...")], "to_move": "O"}
 
 
 def test_reports(connect, url):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+import urllib.request
 
 import boardeval
 import harness
@@ -42,6 +43,15 @@ def test_a_local_server_takes_flags_and_stops(models, monkeypatch):
     with pytest.raises(ProcessLookupError):
         os.kill(server.pid, 0)
     assert "loaded small" in server.log()
+
+
+def test_a_list_repeats_its_flag(models):
+    origins = ["http://a.test", "http://b.test"]
+    with boardeval.LocalServer(models / "small.onnx", binary=harness.BINARY, cors_origin=origins) as server:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        for origin in origins:
+            with direct.open(urllib.request.Request(f"{server.url}/models", headers={"Origin": origin})) as reply:
+                assert reply.headers["Access-Control-Allow-Origin"] == origin
 
 
 def test_a_server_that_cannot_start_says_why(tmp_path):
@@ -98,11 +108,29 @@ def test_a_folder_that_is_not_served_is_noticed(server, served, tmp_path):
         server.client.publish(small_tower(1).model(), tmp_path / "other.onnx")
 
 
-def test_a_client_that_may_not_reload_waits_for_the_watcher(server, served, tmp_path):
-    class Outsider(boardeval.Client):
-        def reload(self, model):
-            raise boardeval.ServerError("only from this machine", 403, "forbidden")
+class Outsider(boardeval.Client):
+    def reload(self, model):
+        raise boardeval.ServerError("only from this machine", 403, "forbidden")
 
+
+@pytest.mark.parametrize("kind", [boardeval.Client, Outsider])
+def test_the_serving_version_can_replace_a_bad_file(server, served, kind):
+    good = small_tower().model()
+    version = server.client.publish(good, served)
+    served.write_bytes(b"no model")
+    harness.wait_until(lambda: server.client.models()["failed"])
+    assert kind(server.url, timeout=10).publish(good, served) == version
+    assert server.client.models()["failed"] == []
+
+
+@pytest.mark.parametrize("content", ['{"format": 1,}', "[1]"])
+def test_a_checkpoints_bad_manifest_is_named(served, tmp_path, scripted, content):
+    (tmp_path / "a.json").write_text(content)
+    with pytest.raises(boardeval.Error, match=r"a\.json is no manifest"):
+        boardeval.Client(scripted.url).publish(small_tower().save(tmp_path / "a.onnx"), served)
+
+
+def test_a_client_that_may_not_reload_waits_for_the_watcher(server, served, tmp_path):
     client = Outsider(server.url)
     for seed in (0, 1, 1):
         file = small_tower(seed).save(tmp_path / "next.onnx")

@@ -38,6 +38,7 @@ class Options(_Shaping, total=False):
     model: str | None
     model_version: str | None
     sparse: bool | None
+    state: bool | None
     outputs: Sequence[str] | None
     packed: bool | None
     timeout_ms: float | None
@@ -62,5 +63,6 @@ class Result:
     wdl: NDArray[np.float32] | None = None
     values: NDArray[np.float32] | None = None
     terminal: Literal["win", "loss", "draw"] | None = None
+    state: dict[str, Any] | None = None
     memory: str | None = None
     outputs: dict[str, NDArray[Any]] | None = None

@@ -27,16 +27,17 @@ def _find_binary(given: _Path | None) -> str:
 def _arguments(flags: dict[str, object]) -> list[str]:
     arguments = []
     for name, value in flags.items():
-        if value is not None and value is not False:
-            arguments += ["--" + name.replace("_", "-")] + ([] if value is True else [str(value)])
+        for each in value if isinstance(value, list | tuple) else [value]:
+            if each is not None and each is not False:
+                arguments += ["--" + name.replace("_", "-")] + ([] if each is True else [str(each)])
     return arguments
 
 
 class LocalServer:
     """Runs `boardeval serve PATHS` for the length of a `with` block, on a free port.
 
-    Keywords become flags: `max_batch=32, watch=True` is `--max-batch 32 --watch`. The program is
-    `binary`, or else $BOARDEVAL_BINARY, or else `boardeval` on the PATH.
+    Keywords become flags: `max_batch=32, watch=True` is `--max-batch 32 --watch`, and a list repeats
+    its flag. The program is `binary`, or else $BOARDEVAL_BINARY, or else `boardeval` on the PATH.
     """
 
     url: str
@@ -50,7 +51,7 @@ class LocalServer:
 
     def __enter__(self) -> Self:
         self._owner = os.getpid()
-        self._log_file = tempfile.TemporaryFile("a+b")
+        self._log_file = tempfile.TemporaryFile()
         self._process = subprocess.Popen(
             self._command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=self._log_file, text=True
         )
@@ -75,8 +76,9 @@ class LocalServer:
     def log(self) -> str:
         """What the server has written to standard error."""
         if self._log_file:
-            self._log_file.seek(0)
-            self._last_log = self._log_file.read().decode(errors="replace")
+            # The server writes at this file's offset, so a seek would make it overwrite its own lines.
+            file = self._log_file.fileno()
+            self._last_log = os.pread(file, os.fstat(file).st_size, 0).decode(errors="replace")
         return self._last_log
 
     def _stop(self) -> None:

@@ -68,11 +68,21 @@ def _read_whole(source: Path) -> bytes:
     return bytes(onnx.load(source).SerializeToString())
 
 
+def _read_manifest(path: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise Error(f"{path} is no manifest: {error}; mend it, or pass `manifest`") from None
+    if not isinstance(manifest, dict):
+        raise Error(f"{path} is no manifest: expected a JSON object; mend it, or pass `manifest`")
+    return manifest
+
+
 def _files_of(checkpoint: Checkpoint, path: Path, manifest: Mapping[str, Any] | None) -> dict[Path, bytes]:
     if isinstance(checkpoint, str | os.PathLike):
         source = Path(checkpoint)
         if manifest is None and source.with_suffix(".json").exists():
-            manifest = json.loads(source.with_suffix(".json").read_bytes())
+            manifest = _read_manifest(source.with_suffix(".json"))
         return model_files(path, _read_whole(source), manifest)
     if isinstance(checkpoint, bytes):
         return model_files(path, checkpoint, manifest)
@@ -94,6 +104,8 @@ def _wait_for_watcher(client: Client, name: str, before: tuple[str | None, str |
         version, failure = _state(client, name)
         if version and version != before[0]:
             return version
+        if version and before[1] and not failure and time.monotonic() - start > _WATCH_SECONDS:
+            return version  # the checkpoint that was serving has replaced a bad file
         if failure and (failure != before[1] or time.monotonic() - start > timeout - _WATCH_SECONDS):
             raise ServerError(failure, 422, "bad_model")
         time.sleep(_POLL_SECONDS)
@@ -121,7 +133,7 @@ def publish(
         if not isinstance(error, ConnectionError):  # after which the server may hold either version
             _restore(earlier)
         raise
-    if changed and version == before[0]:
+    if changed and version == before[0] and not before[1]:  # the serving checkpoint may replace a bad file
         raise Error(f"the server's {path.stem} did not change, so it is not read from {path}; publish to its folder")
     return version
 

@@ -25,7 +25,9 @@ def _narrowest_kind(array: NDArray[Any]) -> str:
     low, high = array.min().item(), array.max().item()
     if low >= 0 and high <= 255 and (array.dtype.kind != "f" or (array.astype(np.uint8) == array).all()):
         return "bits" if high <= 1 else "u8"
-    if array.dtype.kind == "f":
+    # Past 2^24 a 32-bit float rounds whole numbers, which an integer input needs exactly.
+    rounds = array.dtype.itemsize > 4 and 2**24 < max(-low, high) < 2**63
+    if array.dtype.kind == "f" and not (rounds and (np.trunc(array) == array).all()):
         return "f16" if array.dtype.itemsize == 2 else "f32"
     return "i32" if low >= -(2**31) and high < 2**31 else "i64"
 
