@@ -7,7 +7,7 @@
 
 /**
  * @typedef {{f32: string} | {f16: string} | {u8: string} | {i32: string} | {i64: string} | {bits: string}} Packed
- * @typedef {number | boolean | Packed | Float32Array | Int32Array | Uint8Array | unknown[]} Tensor
+ * @typedef {number | boolean | Packed | Float32Array | Int32Array | BigInt64Array | Uint8Array | unknown[]} Tensor
  * @typedef {string | number | null} Cell
  * @typedef {string | Cell[] | Cell[][]} Rows
  */
@@ -121,10 +121,19 @@ export class BoardevalError extends Error {
 }
 
 /**
- * JSON would write a typed array as an object.
- * @type {(key: string, value: unknown) => unknown}
+ * JSON would write a typed array as an object, and NaN as null, which means "left out". A number
+ * that it cannot hold goes as a string instead, so that the server refuses it and names the field.
+ * @this {Record<string, unknown>}
+ * @param {string} key
+ * @param {unknown} value
  */
-const listTypedArrays = (_, value) => (ArrayBuffer.isView(value) ? [.../** @type {Uint8Array} */ (value)] : value);
+function toPlain(key, value) {
+  const original = this[key]; // from before the toJSON of Node's Buffer
+  if (ArrayBuffer.isView(original)) return [.../** @type {Uint8Array} */ (original)];
+  if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : `${value}`;
+  const isField = !Array.isArray(this); // in a tensor, null is refused too, and with its index
+  return isField && typeof value === "number" && !Number.isFinite(value) ? `${value}` : value;
+}
 
 /** @type {(key: string, value: any) => unknown} */
 function unpack(_, value) {
@@ -195,7 +204,7 @@ export class Client {
   async #send(path, body, control) {
     const response = await fetch(this.#url + path, {
       method: body ? "POST" : "GET",
-      body: body && JSON.stringify(body, listTypedArrays),
+      body: body && JSON.stringify(body, toPlain),
       headers: this.#headers,
       signal: control?.signal,
     });

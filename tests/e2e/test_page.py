@@ -211,6 +211,24 @@ def test_the_client(browser, server):
     assert ["400" in entry["message"] for entry in browser.get_log("browser")] == [True]
 
 
+def test_the_client_sends_numbers_that_json_lacks(browser, server):
+    big, like_buffer, refusal = run_module(
+        browser,
+        server,
+        """
+        const ask = (request) => client.evaluate({ model: "connect4", ...request });
+        return [
+          await ask({ input: new BigInt64Array(84) }),
+          await ask({ input: Object.assign(new Uint8Array(84), { toJSON: () => ({ type: "Buffer" }) }) }),
+          await ask({ moves: [], temperature: Infinity }).catch((error) => error.message),
+        ];""",
+    )
+    for result in (big, like_buffer):
+        assert result["policy"] == pytest.approx(server.evaluate(model="connect4", moves="")["policy"], abs=1e-5)
+    assert "temperature" in refusal and "Infinity" in refusal
+    assert ["400" in entry["message"] for entry in browser.get_log("browser")] == [True]
+
+
 def test_the_search_finds_what_a_blind_network_cannot(browser, server):
     """With flat priors and no values, only search sees that 2 or 5 makes three with both ends open."""
     bare, searched = run_module(
