@@ -11,6 +11,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { BATCH = 16, DEFAULT_SIMULATIONS = 800, MAX_SIMULATIONS = 10000000 };
 static const double EXPLORATION = 1.5;
@@ -130,14 +131,20 @@ static bool search_one_batch(Search *search, int simulations) {
     return ok;
 }
 
-/* With no name, it takes the server's first model. */
+/* With no name, it takes the first. */
+static const BoardevalValue *find_model(const BoardevalValue *models, const char *name) {
+    for (size_t i = 0; i < boardeval_length(models); i++) {
+        const char *served = boardeval_string(boardeval_field(boardeval_item(models, i), "name"));
+        if (!name || (served && strcmp(served, name) == 0))
+            return boardeval_item(models, i);
+    }
+    return NULL;
+}
+
 static bool choose_model(Search *search, const char *name) {
-    char path[256];
-    snprintf(path, sizeof path, "/models%s%s", name ? "/" : "", name ? name : "");
     BoardevalError error;
-    BoardevalReply *reply = boardeval_call(search->client, "GET", path, &error);
-    const BoardevalValue *body = boardeval_reply_body(reply);
-    const BoardevalValue *model = name ? body : boardeval_item(boardeval_field(body, "models"), 0);
+    BoardevalReply *reply = boardeval_call(search->client, "GET", "/models", &error);
+    const BoardevalValue *model = find_model(boardeval_field(boardeval_reply_body(reply), "models"), name);
     const BoardevalValue *input = boardeval_item(boardeval_field(model, "inputs"), 0);
     int64_t shape[3];
     bool ok = boardeval_integers(boardeval_field(input, "shape"), shape, 3) == 3 && shape[0] >= 2 &&
@@ -148,7 +155,9 @@ static bool choose_model(Search *search, const char *name) {
                              boardeval_string(boardeval_field(model, "name")));
     } else {
         fprintf(stderr, "%s\n",
-                reply ? "the network must take 2x6x7 or 3x6x7; name one that does" : error.message);
+                !reply  ? error.message
+                : model ? "the network must take 2x6x7 or 3x6x7; name one that does"
+                        : "the server has no such model; /models lists those that it has");
     }
     boardeval_reply_destroy(reply);
     return ok;
@@ -160,7 +169,8 @@ static void report(const Search *search) {
     for (const Node *child = root->children; child < root->children + root->child_count; child++) {
         printf("column %d: prior %.4f, %d visits, value %+.3f\n", child->column, child->prior, child->visits,
                child->visits ? child->total / child->visits : 0);
-        best = child->visits > best->visits ? child : best;
+        if (child->visits > best->visits || (child->visits == best->visits && child->prior > best->prior))
+            best = child;
     }
     printf("%d positions in %d requests\nbest: %d\n", search->evaluations, search->requests, best->column);
 }

@@ -126,9 +126,17 @@ def test_virtual_loss_fills_batches(url, models):
 
 
 def test_the_search_takes_a_lone_network_of_two_planes(tmp_path):
-    networks.tower(networks.TowerShape((2, 6, 7), actions=7, depth=1, width=4)).save(tmp_path / "two.onnx")
+    networks.tower(networks.TowerShape((2, 6, 7), actions=7, depth=1, width=4)).save(tmp_path / "two planes.onnx")
     with harness.Server(tmp_path) as server:
-        assert run("example_mcts", f"http://127.0.0.1:{server.port}", "616161").endswith("best: 6\n")
+        url = f"http://127.0.0.1:{server.port}"
+        assert run("example_mcts", url, "616161").endswith("best: 6\n")
+        assert run("example_mcts", url, "616161", 800, "two planes").endswith("best: 6\n")
+        assert "no such model" in run("example_mcts", url, "", 10, "two", status=1)
+
+
+def test_with_no_visits_the_search_follows_the_priors():
+    with harness.Server() as server:
+        assert run("example_mcts", f"http://127.0.0.1:{server.port}", "", 1).endswith("best: 3\n")
 
 
 @pytest.mark.release_only
