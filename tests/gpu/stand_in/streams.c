@@ -301,18 +301,19 @@ CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuGraphDestroy(CUgraph hGraph) {
-    ENTER("cuGraphDestroy", NEEDS_CONTEXT);
-    empty(&hGraph->queue);
-    unmake(hGraph);
+static CUresult destroy_graph(void *graph, Queue *its_queue) {
+    empty(its_queue);
+    unmake(graph);
     live_objects--;
     return CUDA_SUCCESS;
 }
 
+CUresult cuGraphDestroy(CUgraph hGraph) {
+    ENTER("cuGraphDestroy", NEEDS_CONTEXT);
+    return destroy_graph(hGraph, &hGraph->queue);
+}
+
 CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
     ENTER("cuGraphExecDestroy", NEEDS_CONTEXT);
-    empty(&hGraphExec->queue);
-    unmake(hGraphExec);
-    live_objects--;
-    return CUDA_SUCCESS;
+    return destroy_graph(hGraphExec, &hGraphExec->queue);
 }
