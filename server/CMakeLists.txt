@@ -6,7 +6,7 @@ add_library(server STATIC
   api/reply.c api/request.c api/tensor_reader.c api/views.c
   http/access.c http/deadlines.c http/health.c http/http.c http/listener.c http/page.c http/routes.c
   http/scrape.c http/waiting.c
-  json/base64.c json/body.c json/numbers.c json/text_buffer.c
+  json/base64.c json/body.c json/number_reader.c json/number_writer.c json/text_buffer.c
   models/registry.c models/reloader.c models/shelf.c
   queue/batcher.c queue/cache.c queue/evaluation.c
   v2/datatypes.c v2/infer_reply.c v2/infer_request.c v2/metadata.c)

@@ -35,3 +35,6 @@ enum { NUMBER_MAX_CHARS = 24 };
 /* These return the end of what they wrote. A float must be finite, and reads back as itself. */
 char *number_write_float(char *to, float value);
 char *number_write_integer(char *to, int64_t value, DataType type);
+
+/* Parted by commas. Each needs NUMBER_MAX_CHARS of room. */
+char *number_write_floats(char *to, const float *values, int64_t count);

@@ -5,35 +5,16 @@
 #include "server/json/numbers.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-char *buffer_reserve(TextBuffer *buffer, size_t bytes) {
+void buffer_grow(TextBuffer *buffer, size_t bytes) {
     size_t needed = buffer->length + bytes + 1;
-    if (!buffer->failed && needed > buffer->capacity) {
-        size_t capacity = needed > 2 * buffer->capacity + 500 ? needed : 2 * buffer->capacity + 500;
-        char *grown = realloc(buffer->data, capacity);
-        buffer->failed = !grown;
-        if (grown) {
-            buffer->data = grown;
-            buffer->capacity = capacity;
-        }
+    size_t capacity = needed > 2 * buffer->capacity + 500 ? needed : 2 * buffer->capacity + 500;
+    char *grown = realloc(buffer->data, capacity);
+    buffer->failed = !grown;
+    if (grown) {
+        buffer->data = grown;
+        buffer->capacity = capacity;
     }
-    return buffer->failed ? NULL : buffer->data + buffer->length;
-}
-
-void buffer_commit(TextBuffer *buffer, char *end) {
-    *end = '\0';
-    buffer->length = (size_t)(end - buffer->data);
-}
-
-void buffer_append(TextBuffer *buffer, const char *data, size_t length) {
-    char *to = buffer_reserve(buffer, length);
-    if (to)
-        buffer_commit(buffer, mempcpy(to, data, length));
-}
-
-void buffer_text(TextBuffer *buffer, const char *text) {
-    buffer_append(buffer, text, strlen(text));
 }
 
 void buffer_string(TextBuffer *buffer, const char *text) {
@@ -56,21 +37,26 @@ void buffer_float(TextBuffer *buffer, float value) {
         buffer_commit(buffer, number_write_float(to, value));
 }
 
+static char *write_integers(char *to, const int64_t *values, int64_t count, DataType type) {
+    for (int64_t i = 0; i < count; i++) {
+        if (i > 0)
+            *to++ = ',';
+        to = number_write_integer(to, values[i], type);
+    }
+    return to;
+}
+
 void buffer_list(TextBuffer *buffer, DataType type, const void *data, int64_t count) {
     enum { CHUNK = 256 };
     buffer_text(buffer, "[");
     for (int64_t first = 0; first < count; first += CHUNK) {
         int64_t end = min_i64(first + CHUNK, count);
-        char *to = buffer_reserve(buffer, (size_t)(end - first) * (NUMBER_MAX_CHARS + 1));
+        buffer_text(buffer, first ? "," : "");
+        char *to = buffer_reserve(buffer, (size_t)(end - first) * NUMBER_MAX_CHARS);
         if (!to)
             return;
-        for (int64_t i = first; i < end; i++) {
-            if (i > 0)
-                *to++ = ',';
-            to = type == TYPE_FLOAT ? number_write_float(to, ((const float *)data)[i])
-                                    : number_write_integer(to, ((const int64_t *)data)[i], type);
-        }
-        buffer_commit(buffer, to);
+        buffer_commit(buffer, type == TYPE_FLOAT ? number_write_floats(to, (const float *)data + first, end - first)
+                                  : write_integers(to, (const int64_t *)data + first, end - first, type));
     }
     buffer_text(buffer, "]");
 }

@@ -1,23 +1,11 @@
 #include "server/json/numbers.h"
+#include "server/json/powers_of_ten.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_POWER = 59, MAX_DIGITS = 19 };
-
-#define DECADE(prefix)                                                                                       \
-    prefix##0, prefix##1, prefix##2, prefix##3, prefix##4, prefix##5, prefix##6, prefix##7, prefix##8,       \
-        prefix##9
-
-/* Within two units in a double's last place, for an exponent up to MAX_POWER either way. */
-static double times_power_of_ten(double value, int64_t exponent) {
-    static const double powers[2][MAX_POWER + 1] = {
-        {DECADE(1e0), DECADE(1e1), DECADE(1e2), DECADE(1e3), DECADE(1e4), DECADE(1e5)},
-        {DECADE(1e-0), DECADE(1e-1), DECADE(1e-2), DECADE(1e-3), DECADE(1e-4), DECADE(1e-5)},
-    };
-    return value * powers[exponent < 0][llabs(exponent)];
-}
+enum { MAX_DIGITS = 19 };
 
 static bool is_digit(char c) {
     return c >= '0' && c <= '9';
@@ -30,31 +18,50 @@ typedef struct {
     int64_t exponent;
 } Decimal;
 
-static bool append_digit(Decimal *decimal, char c) {
-    uint64_t digit = (uint64_t)(c - '0');
-    bool fits = !decimal->dropped && (decimal->digits < UINT64_MAX / 10 ||
-                                      (decimal->digits == UINT64_MAX / 10 && digit <= UINT64_MAX % 10));
-    if (fits)
-        decimal->digits = decimal->digits * 10 + digit;
-    else
-        decimal->dropped |= digit != 0;
-    return fits;
+/* For more digits than are sure to fit: keeps those that do. */
+static void scan_long_digits(const char *at, const char *end, Decimal *decimal) {
+    decimal->digits = 0;
+    for (; at < end; at++) {
+        uint64_t digit = (uint64_t)(*at - '0');
+        if (*at == '.')
+            continue;
+        if (!decimal->dropped && (decimal->digits < UINT64_MAX / 10 ||
+                                  (decimal->digits == UINT64_MAX / 10 && digit <= UINT64_MAX % 10))) {
+            decimal->digits = decimal->digits * 10 + digit;
+        } else {
+            decimal->dropped |= digit != 0;
+            decimal->exponent++;
+        }
+    }
+}
+
+static inline const char *append_digits(const char *at, uint64_t *digits) {
+    uint64_t value = *digits;
+    for (; is_digit(at[0]) && is_digit(at[1]); at += 2)
+        value = value * 100 + (uint64_t)((at[0] - '0') * 10 + (at[1] - '0'));
+    *digits = is_digit(*at) ? value * 10 + (uint64_t)(*at - '0') : value;
+    return at + is_digit(*at);
 }
 
 /* Returns the number's end, or NULL if it breaks JSON's grammar. */
 static const char *scan_decimal(const char *at, Decimal *decimal) {
     *decimal = (Decimal){.negative = *at == '-'};
     at += decimal->negative;
-    if (!is_digit(at[0]) || (at[0] == '0' && is_digit(at[1])))
+    const char *first = at;
+    at = append_digits(at, &decimal->digits);
+    if (at == first || (at > first + 1 && *first == '0'))
         return NULL;
-    for (; is_digit(*at); at++)
-        decimal->exponent += !append_digit(decimal, *at);
+    int64_t count = at - first;
     if (*at == '.') {
-        if (!is_digit(*++at))
+        const char *fraction = at + 1;
+        at = append_digits(fraction, &decimal->digits);
+        if (at == fraction)
             return NULL;
-        for (; is_digit(*at); at++)
-            decimal->exponent -= append_digit(decimal, *at);
+        decimal->exponent = fraction - at;
+        count += at - fraction - (*first == '0');
     }
+    if (count > MAX_DIGITS)
+        scan_long_digits(first, at, decimal);
     if (*at != 'e' && *at != 'E')
         return at;
     bool negative = *++at == '-';
@@ -73,13 +80,13 @@ static float decimal_to_float(const Decimal *decimal, const char *text) {
     if (decimal->digits == 0)
         return decimal->negative ? -0.0F : 0.0F;
     double near = llabs(decimal->exponent) <= MAX_POWER
-                      ? times_power_of_ten((double)decimal->digits, decimal->exponent)
+                      ? (double)decimal->digits * power_of_ten((int)decimal->exponent)
                       : 0;
     uint64_t bits = 0;
     memcpy(&bits, &near, sizeof bits);
     /* An approximation decides unless it is almost halfway between two floats, or very small. */
     bool decides = near > 1e-37 && llabs((int64_t)(bits & 0x1fffffff) - 0x10000000) > 16;
-    return decides ? (float)(decimal->negative ? -near : near) : (float)strtod(text, NULL);
+    return decides ? copysignf((float)near, (float)-decimal->negative) : (float)strtod(text, NULL);
 }
 
 static bool decimal_to_integer(Decimal decimal, const DataTypeInfo *type, int64_t *value) {
@@ -181,84 +188,4 @@ NumbersStatus numbers_read(const char *text, const NumberSink *sink, NumbersRead
     NumbersStatus status = *text == '[' ? read_list(&text, 0, sink, read) : read_number(&text, sink, read);
     read->fault = text;
     return status;
-}
-
-static char *write_digits(char *to, uint64_t value) {
-    char reversed[MAX_DIGITS + 1];
-    int count = 0;
-    do
-        reversed[count++] = (char)('0' + value % 10);
-    while ((value /= 10) > 0);
-    while (count > 0)
-        *to++ = reversed[--count];
-    return to;
-}
-
-char *number_write_integer(char *to, int64_t value, DataType type) {
-    if (value >= 0 || type == TYPE_UINT64)
-        return write_digits(to, (uint64_t)value);
-    *to = '-';
-    return write_digits(to + 1, 0 - (uint64_t)value);
-}
-
-/* Nine digits always identify a float. The last become zeros if that stays nearer to it than to its
- * neighbours. Returns the digits, and how many stand before the decimal point. */
-static uint32_t nine_digits(float value, int *point) {
-    uint32_t bits = 0;
-    memcpy(&bits, &value, sizeof bits);
-    int binary_exponent = bits >> 23 ? (int)(bits >> 23) - 127 : ilogbf(value);
-    *point = (binary_exponent + 4096) * 1233 / 4096 - 1232; /* 1233/4096 is log10(2); at most one short */
-    *point += times_power_of_ten(value, 9 - *point) >= 1e9;
-    float below = 0;
-    bits--;
-    memcpy(&below, &bits, sizeof below);
-    double scaled = times_power_of_ten(value, 9 - *point);
-    double reach = 0.499 * times_power_of_ten((double)value - below, 9 - *point);
-    int32_t digits = (int32_t)(scaled + 0.5);
-    for (int32_t unit = 10; unit <= 1000; unit *= 10) {
-        int32_t rounded = (int32_t)(scaled * (1.0 / unit) + 0.5) * unit;
-        digits = fabs(rounded - scaled) <= reach ? rounded : digits;
-    }
-    *point += digits == 1000000000;
-    return digits == 1000000000 ? 100000000 : (uint32_t)digits;
-}
-
-/* One digit in each byte, the first lowest, by halving all the fields at once. */
-static uint64_t spread_eight_digits(uint32_t value) {
-    uint64_t fours = value / 10000 | (uint64_t)(value % 10000) << 32;
-    uint64_t high = (fours * 5243 >> 19) & 0x0000007f0000007f;
-    uint64_t twos = high | (fours - high * 100) << 16;
-    high = (twos * 103 >> 10) & 0x000f000f000f000f;
-    return high | (twos - high * 10) << 8;
-}
-
-/* Copies have fixed sizes, and may write past the number's end, within NUMBER_MAX_CHARS. */
-char *number_write_float(char *to, float value) {
-    *to = '-';
-    to += signbit(value) != 0;
-    if (value == 0) /* JSON readers take "-0" for the integer 0 */
-        return stpcpy(to, signbit(value) ? "0.0" : "0");
-    int point = 0;
-    uint32_t number = nine_digits(fabsf(value), &point);
-    uint64_t rest = spread_eight_digits(number % 100000000);
-    int count = rest ? 9 - __builtin_clzll(rest) / 8 : 1;
-    char digits[20] = {(char)('0' + number / 100000000)};
-    rest += 0x3030303030303030;
-    memcpy(digits + 1, &rest, 8);
-    if (point <= 0 && point >= -3) {
-        stpcpy(to, "0.000");
-        to[2 - point] = digits[0];
-        memcpy(to + 3 - point, &rest, 8);
-        return to + 2 - point + count;
-    }
-    bool scientific = point < 0 || point > 9;
-    int whole = scientific ? 1 : point;
-    memcpy(to, digits, 9);
-    to[whole] = '.';
-    memcpy(to + whole + 1, digits + whole, 8);
-    to += count > whole ? count + 1 : whole;
-    if (!scientific)
-        return to;
-    *to++ = 'e';
-    return number_write_integer(to, point - 1, TYPE_INT64);
 }
