@@ -1,5 +1,7 @@
 #include "model/heads.h"
 
+#include "kernels/cpu/isa.h"
+
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -11,37 +13,76 @@ static bool not_finite(Error *error, const char *head, float number) {
                      isnan(number) ? "NaN" : "infinite");
 }
 
+/* The first allowed action from `from` on, or `size`. A chess mask is nearly all zeros. */
+static int64_t next_allowed(const uint8_t *allowed, int64_t from, int64_t size) {
+    if (!allowed || from == size || allowed[from])
+        return from;
+    const uint8_t *next = memchr(allowed + from, 1, (size_t)(size - from));
+    return next ? next - allowed : size;
+}
+
+int64_t heads_allowed_actions(const uint8_t *allowed, int64_t size, int64_t *actions) {
+    int64_t count = 0;
+    for (int64_t i = next_allowed(allowed, 0, size); i < size; i = next_allowed(allowed, i + 1, size))
+        actions[count++] = i;
+    return count;
+}
+
+static bool check_logits(const float *logits, int64_t count, Error *error) {
+    int all_sound = 1;
+    int any_possible = 0;
+    for (int64_t i = 0; i < count; i++) {
+        all_sound &= logits[i] <= FLT_MAX; /* minus infinity is the network's own mask */
+        any_possible |= logits[i] > -INFINITY;
+    }
+    for (int64_t i = 0; !all_sound && i < count; i++)
+        if (!(logits[i] <= FLT_MAX))
+            return not_finite(error, "policy", logits[i]);
+    return any_possible ||
+           error_set(
+               error, ERROR_NOT_FINITE,
+               "the network gives every legal action a probability of 0; check `legal` against the input");
+}
+
+static void apply_temperature(float *logits, int64_t count, double temperature) {
+    int64_t best = 0;
+    for (int64_t i = 1; i < count; i++)
+        best = logits[i] > logits[best] ? i : best;
+    double largest = logits[best];
+    double sharpness = fmin(1 / temperature, DBL_MAX);
+    for (int64_t i = 0; i < count; i++) {
+        double scaled = temperature == 0 && i != best ? -INFINITY : (logits[i] - largest) * sharpness;
+        logits[i] = (float)(scaled < -200 ? -200 : scaled); /* still 0, and within a float's range */
+    }
+}
+
+/* The allowed scores are gathered at the end of `policy`, and spread out from there afterwards. */
 static bool softmax_branch(PolicyKind kind, const float *scores, const uint8_t *allowed, int64_t size,
                            double temperature, float *policy, Error *error) {
-    int64_t best = -1;
-    for (int64_t i = 0; i < size; i++) {
-        policy[i] = 0;
-        if (allowed && !allowed[i])
-            continue;
-        policy[i] = kind == POLICY_PROBABILITIES ? logf(scores[i]) : scores[i];
-        if (!(policy[i] <= FLT_MAX)) /* minus infinity is the network's own mask */
-            return not_finite(error, "policy", policy[i]);
-        best = best < 0 || policy[i] > policy[best] ? i : best;
+    int64_t count = allowed ? 0 : size;
+    for (int64_t i = next_allowed(allowed, 0, size); allowed && i < size;
+         i = next_allowed(allowed, i + 1, size))
+        policy[count++] = scores[i];
+    float *gathered =
+        memmove(policy + size - count, allowed ? policy : scores, (size_t)count * sizeof *policy);
+    for (int64_t i = 0; kind == POLICY_PROBABILITIES && i < count; i++)
+        gathered[i] = logf(gathered[i]);
+    if (count > 0) {
+        if (!check_logits(gathered, count, error))
+            return false;
+        if (temperature != 1)
+            apply_temperature(gathered, count, temperature);
+        Sheet line = {gathered, count, 1};
+        isa_available(0)->lines(LINE_SOFTMAX, 0, (Sheet[]){line, line}, 1, count);
     }
-    if (best < 0)
+    if (count == size)
         return true;
-    float largest = policy[best];
-    if (largest == -INFINITY)
-        return error_set(
-            error, ERROR_NOT_FINITE,
-            "the network gives every legal action a probability of 0; check `legal` against the input");
-    double sharpness = fmin(1 / temperature, DBL_MAX);
-    double sum = 0;
-    for (int64_t i = 0; i < size; i++)
-        if (!allowed || allowed[i]) {
-            double scaled = ((double)policy[i] - largest) * sharpness;
-            scaled = scaled < -200 ? -200 : scaled; /* still 0, and within a float's range */
-            policy[i] = temperature == 0 ? (float)(i == best) : expf((float)scaled);
-            sum += policy[i];
-        }
-    double scale = 1 / sum;
-    for (int64_t i = 0; i < size; i++)
-        policy[i] = (float)(policy[i] * scale);
+    memset(policy, 0, (size_t)(size - count) * sizeof *policy);
+    for (int64_t i = next_allowed(allowed, 0, size); i < size; i = next_allowed(allowed, i + 1, size)) {
+        float probability = *gathered;
+        *gathered++ = 0;
+        policy[i] = probability;
+    }
     return true;
 }
 
@@ -80,8 +121,10 @@ int64_t heads_best_actions(const Roles *roles, const float *scores, const uint8_
         int64_t *best = actions + count;
         int64_t kept = 0;
         int64_t worst_kept = -1;
-        for (int64_t action = first; action < first + roles->policy.branches.sizes[branch]; action++) {
-            if ((allowed && !allowed[action]) || (worst_kept >= 0 && scores[action] <= scores[worst_kept]))
+        int64_t end = first + roles->policy.branches.sizes[branch];
+        for (int64_t action = next_allowed(allowed, first, end); action < end;
+             action = next_allowed(allowed, action + 1, end)) {
+            if (worst_kept >= 0 && scores[action] <= scores[worst_kept])
                 continue;
             best[kept++] = action;
             /* Cutting back to k at every 2k keeps the sorts short, and raises the bar for the rest. */

@@ -4,7 +4,7 @@
 #include "model/record.h"
 #include "model/roles/roles.h"
 
-/* Writes one probability for each action. `allowed` has a flag for each action, or is NULL for all.
+/* Writes one probability for each action. `allowed` has a 0 or 1 for each action, or is NULL for all.
  * Scores of other actions are never read. Fails if the allowed scores give no distribution. */
 bool heads_policy(const Roles *roles, const float *scores, const uint8_t *allowed, double temperature,
                   float *policy, Error *error);
@@ -13,6 +13,9 @@ bool heads_policy(const Roles *roles, const float *scores, const uint8_t *allowe
  * temperature 1. */
 bool heads_slot_policy(const Roles *roles, const Graph *graph, const Slot *slot, const uint8_t *allowed,
                        double temperature, float *policy, Error *error);
+
+/* Lists the allowed ones of `size` actions in order, and returns how many. */
+int64_t heads_allowed_actions(const uint8_t *allowed, int64_t size, int64_t *actions);
 
 /* Lists the `k` best allowed actions of each branch, best first, and returns how many.
  * `actions` has room for all. */

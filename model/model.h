@@ -36,6 +36,9 @@ typedef struct {
     double check_error;    /* how far the engine was from its judge on the probes */
     char *fallback_reason; /* why a faster engine was passed over, or NULL */
     void *example;         /* an input record of zeros and ones that evaluates */
+    /* The batcher's, under its lock: the latest batch's time for each position, and what it computed. */
+    int64_t position_ns;
+    uint64_t timed_results;
 } Model;
 
 /* Reads the file, its manifest and its external data, and records them in `sources`, even if it

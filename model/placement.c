@@ -73,10 +73,9 @@ void placement_destroy(Placement *placement) {
 
 /* Another model's batch may have poisoned the context. */
 static void lock_and_notice_loss(Placement *placement) {
-    Gpu *gpu = placement->options.gpu;
     pthread_mutex_lock(&placement->lock);
     Error error;
-    if (placement->on_gpu && gpu_finding_code(gpu) != FINDING_OK && !gpu_acquire(gpu, &error))
+    if (placement->on_gpu && !gpu_works(placement->options.gpu, &error))
         leave_gpu(placement, &error);
 }
 

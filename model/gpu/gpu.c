@@ -59,6 +59,13 @@ FindingCode gpu_finding_code(Gpu *gpu) {
     return code;
 }
 
+bool gpu_is_present(Gpu *gpu) {
+    pthread_mutex_lock(&gpu->lock);
+    bool is_present = gpu->report.device_count > 0 || machine_has_gpu(&gpu->report.machine);
+    pthread_mutex_unlock(&gpu->lock);
+    return is_present;
+}
+
 int64_t gpu_allocated_bytes(Gpu *gpu) {
     pthread_mutex_lock(&gpu->lock);
     int64_t bytes = gpu->context ? context_allocated_bytes(gpu->context) : 0;
@@ -71,15 +78,23 @@ void gpu_retry(Gpu *gpu) {
         open_device(gpu);
 }
 
+static bool check_finding(const Finding *finding, Error *error) {
+    return finding->code == FINDING_OK ||
+           error_set(error, finding_may_pass(finding->code) ? ERROR_NO_MEMORY : ERROR_BACKEND, "%s",
+                     finding->reason);
+}
+
+bool gpu_works(Gpu *gpu, Error *why_not) {
+    lock_and_notice_loss(gpu);
+    bool works = check_finding(&gpu->report.finding, why_not);
+    pthread_mutex_unlock(&gpu->lock);
+    return works;
+}
+
 Context *gpu_acquire(Gpu *gpu, Error *error) {
     lock_and_notice_loss(gpu);
-    const Finding *finding = &gpu->report.finding;
-    Context *context = finding->code == FINDING_OK ? gpu->context : NULL;
-    if (context)
-        gpu->users++;
-    else
-        error_format(error, finding_may_pass(finding->code) ? ERROR_NO_MEMORY : ERROR_BACKEND, "%s",
-                     finding->reason);
+    Context *context = check_finding(&gpu->report.finding, error) ? gpu->context : NULL;
+    gpu->users += context != NULL;
     pthread_mutex_unlock(&gpu->lock);
     return context;
 }

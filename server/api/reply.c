@@ -99,11 +99,7 @@ static int64_t list_actions(const Writer *writer, const Position *position, cons
         memcpy(writer->actions, position->legal, (size_t)position->legal_count * sizeof *position->legal);
         return position->legal_count;
     }
-    int64_t count = 0;
-    for (int64_t action = 0; action < action_count(writer->model); action++)
-        if (!position->allowed || position->allowed[action])
-            writer->actions[count++] = action;
-    return count;
+    return heads_allowed_actions(position->allowed, action_count(writer->model), writer->actions);
 }
 
 /* Without `scores` there are no priors. */
@@ -186,8 +182,8 @@ static bool write_outputs(const Writer *writer, const Slot *slot, Error *error) 
         const Port *port = &graph->results.items[result];
         const void *data = slot_result(slot, graph, result);
         int64_t count = tensor_count(port->tensor);
-        for (int64_t j = 0; j < count; j++)
-            if (!isfinite(type_load(port->tensor->type, data, j)))
+        for (int64_t j = 0; port->tensor->type == TYPE_FLOAT && j < count; j++)
+            if (!isfinite(((const float *)data)[j]))
                 return error_set(error, ERROR_NOT_FINITE,
                                  "the network's output \"%s\" is NaN or infinite at %" PRId64
                                  " for this input",

@@ -3,6 +3,7 @@
 #include "kernels/clock.h"
 #include "kernels/integers.h"
 #include "model/json_fields.h"
+#include "model/placement.h"
 #include "server/api/game_reader.h"
 #include "server/api/views.h"
 
@@ -106,15 +107,19 @@ static bool hold_positions(const RequestScope *scope, const Model *model, uint64
            scope->hold_memory(scope->context, count * (int64_t)each, error);
 }
 
-bool request_make_room(const RequestScope *scope, const Model *model, uint64_t wanted, int64_t count,
-                       Error *error) {
-    int64_t most = most_positions(scope, model, wanted);
+static bool make_room(const RequestScope *scope, const Model *model, uint64_t wanted, int64_t count,
+                      int64_t most, Error *error) {
     if (count > most)
         return error_set(error, ERROR_TOO_LARGE,
                          "there are %" PRId64 " positions; a request to %s may have %" PRId64
                          ". Split the request",
                          count, model->name, most);
     return hold_positions(scope, model, wanted, count, error);
+}
+
+bool request_make_room(const RequestScope *scope, const Model *model, uint64_t wanted, int64_t count,
+                       Error *error) {
+    return make_room(scope, model, wanted, count, most_positions(scope, model, wanted), error);
 }
 
 static bool count_positions(Request *request, const Body *body, const RequestScope *scope, uint64_t wanted,
@@ -130,7 +135,7 @@ static bool count_positions(Request *request, const Body *body, const RequestSco
                          json_is_array(list) ? "a list of numbers" : json_kind_text(list));
     int64_t count = list ? (int64_t)json_array_size(list) : 1;
     int64_t most = most_positions(scope, request->model, wanted);
-    if (!request_make_room(scope, request->model, wanted, count, error))
+    if (!make_room(scope, request->model, wanted, count, most, error))
         return false;
     request->is_list = list != NULL;
     request->positions = calloc((size_t)count + 1, sizeof(Position));
@@ -210,6 +215,20 @@ static bool read_positions(Request *request, const Body *body, const RequestScop
     return ok;
 }
 
+static bool offer_masks_to_gpu(const Request *request, Error *error) {
+    const Model *model = request->model;
+    size_t actions = (size_t)model->roles.policy.actions;
+    if (actions == 0 || !placement_is_on_gpu(model))
+        return true;
+    for (int64_t i = 0; i < request->count; i++) {
+        const Position *position = &request->positions[i];
+        if (views_are_plain(model, position) && position->temperature == 1 && !position->top_k &&
+            !evaluation_offer_mask(request->evaluations[position->first_view], position->allowed, actions))
+            return error_no_memory(error);
+    }
+    return true;
+}
+
 static bool read_request(Request *request, const Body *body, const RequestScope *scope, Error *error) {
     const json_t *root = body->root;
     if (!json_is_object(root))
@@ -223,7 +242,7 @@ static bool read_request(Request *request, const Body *body, const RequestScope 
            read_flag(root, "state", &request->state, error) && read_timeout(request, root, error) &&
            read_outputs(request, root, &wanted, error) &&
            count_positions(request, body, scope, wanted, error) &&
-           read_positions(request, body, scope, wanted, error);
+           read_positions(request, body, scope, wanted, error) && offer_masks_to_gpu(request, error);
 }
 
 bool request_parse(Request *request, const char *text, size_t length, const RequestScope *scope,

@@ -35,17 +35,22 @@ static ActionPair pair_of(const Board *board, const Position *position, int view
                         board_network_action(board, mover, symmetry_of(position, view), action)};
 }
 
+/* The position's mask as the network numbers it. */
+static uint8_t *turn_mask(const Board *board, const Position *position, int view, uint8_t *allowed) {
+    for (int action = 0; action < board->action_count; action++) {
+        ActionPair pair = pair_of(board, position, view, action);
+        allowed[pair.networks] = position->allowed[pair.callers];
+    }
+    return allowed;
+}
+
 static bool write_mask(const Model *model, const Position *position, int view, void *record, Error *error) {
     if (model->roles.mask.input == NO_ROLE || !position->allowed)
         return true;
     uint8_t *allowed = malloc((size_t)model->board->action_count);
     if (!allowed)
         return error_no_memory(error);
-    for (int action = 0; action < model->board->action_count; action++) {
-        ActionPair pair = pair_of(model->board, position, view, action);
-        allowed[pair.networks] = position->allowed[pair.callers];
-    }
-    roles_write_mask(&model->roles, model->graph, allowed, record);
+    roles_write_mask(&model->roles, model->graph, turn_mask(model->board, position, view, allowed), record);
     free(allowed);
     return true;
 }
@@ -66,8 +71,7 @@ static Evaluation *turned_copy(const Model *model, const Position *position, int
 
 bool views_create(const Model *model, const Position *position, Evaluation **evaluations, Error *error) {
     if (views_are_plain(model, position))
-        return position->temperature != 1 || position->top_k ||
-               evaluation_offer_mask(evaluations[0], model, position->allowed) || error_no_memory(error);
+        return true;
     for (int view = views_count(model, position) - 1; view >= 0; view--) {
         if (symmetry_of(position, view) != TURN_NONE) {
             Evaluation *turned = turned_copy(model, position, view, evaluations[0]);
@@ -82,34 +86,40 @@ bool views_create(const Model *model, const Position *position, Evaluation **eva
     return true;
 }
 
-static void gather_scores(const Model *model, const Position *position, int view, const Slot *slot,
-                          float *scores) {
-    const float *raw = slot_result(slot, model->graph, model->roles.policy.result);
-    for (int action = 0; action < model->board->action_count; action++) {
-        ActionPair pair = pair_of(model->board, position, view, action);
-        scores[pair.callers] = raw[pair.networks];
+static void turn_back(const Board *board, const Position *position, int view, const float *networks,
+                      float *callers) {
+    for (int action = 0; action < board->action_count; action++) {
+        ActionPair pair = pair_of(board, position, view, action);
+        callers[pair.callers] = networks[pair.networks];
     }
+}
+
+static const float *raw_scores(const Model *model, const Evaluation *evaluation) {
+    return slot_result(&evaluation->slot, model->graph, model->roles.policy.result);
 }
 
 bool views_scores(const Model *model, const Position *position, Evaluation *const *evaluations, float *scores,
                   Error *error) {
     int count = views_count(model, position);
     if (count == 1) {
-        gather_scores(model, position, 0, &evaluations[0]->slot, scores);
+        turn_back(model->board, position, 0, raw_scores(model, evaluations[0]), scores);
         return true;
     }
-    /* Symmetries need actions that are cells or columns, so these bound them. The sum of a few floats
-     * is all but exact in a double, so the order of the views does not show. */
+    /* Symmetries need actions that are cells or columns, so these bound them. Each softmax is in the
+     * network's order, and the sum of a few floats is all but exact in a double. So neither the
+     * caller's orientation nor the order of the views shows. */
     float policy[BOARD_MAX_CELLS + 1];
+    uint8_t mask[BOARD_MAX_CELLS + 1];
     double sums[BOARD_MAX_CELLS + 1];
     int actions = model->board->action_count;
     memset(sums, 0, (size_t)actions * sizeof *sums);
     for (int view = 0; view < count; view++) {
-        gather_scores(model, position, view, &evaluations[view]->slot, scores);
-        if (!heads_policy(&model->roles, scores, position->allowed, 1, policy, error))
+        const uint8_t *allowed = position->allowed ? turn_mask(model->board, position, view, mask) : NULL;
+        if (!heads_policy(&model->roles, raw_scores(model, evaluations[view]), allowed, 1, policy, error))
             return false;
+        turn_back(model->board, position, view, policy, scores);
         for (int action = 0; action < actions; action++)
-            sums[action] += policy[action];
+            sums[action] += scores[action];
     }
     for (int action = 0; action < actions; action++) {
         double mean = sums[action] / count;

@@ -4,15 +4,20 @@
 #include "server/api/describe.h"
 #include "server/api/request.h"
 
+/* All that the status depends on. */
+typedef struct {
+    int models, on_cpu;
+} Census;
+
 /* What the GPU and the models say together. */
 typedef struct {
     GpuReport gpu;
     bool has_gpu;        /* it was opened, and works */
     const char *backend; /* the first model's, or the first that is on the CPU */
-    int models, on_cpu;
+    Census census;
     int64_t redone_positions;
     char reason[ERROR_MESSAGE_BYTES + 300];
-    json_t *list; /* or NULL */
+    json_t *list;
 } Survey;
 
 static void survey_model(void *context, const char *name, const Model *model, const char *failure) {
@@ -22,23 +27,22 @@ static void survey_model(void *context, const char *name, const Model *model, co
         return;
     PlacementReport placement;
     placement_report(model, &placement);
-    bool is_first_on_cpu = !placement.on_gpu && survey->on_cpu++ == 0;
-    if (survey->models++ == 0 || is_first_on_cpu)
+    bool is_first_on_cpu = !placement.on_gpu && survey->census.on_cpu++ == 0;
+    if (survey->census.models++ == 0 || is_first_on_cpu)
         survey->backend = placement.backend;
     if (is_first_on_cpu && survey->has_gpu)
         snprintf(survey->reason, sizeof survey->reason, "%s: %s", name, placement.reason);
     survey->redone_positions += placement.redone_positions;
-    if (survey->list)
-        json_array_append_new(
-            survey->list, json_pack("{s:s, s:s, s:s, s:s, s:I, s:s?}", "name", name, "model_version",
+    json_array_append_new(survey->list,
+                          json_pack("{s:s, s:s, s:s, s:s, s:I, s:s?}", "name", name, "model_version",
                                     model->version, "backend", placement.backend, "precision",
                                     placement.precision, "max_batch", (json_int_t)placement.memory.max_batch,
                                     "fallback_reason", placement.reason[0] ? placement.reason : NULL));
 }
 
-static void take_survey(Service *service, json_t *list, Survey *survey) {
+static void take_survey(Service *service, Survey *survey) {
     const ModelOptions *options = &service->model_options;
-    *survey = (Survey){.list = list};
+    *survey = (Survey){.list = json_array()};
     if (options->gpu)
         gpu_report(options->gpu, &survey->gpu);
     survey->has_gpu = options->gpu && survey->gpu.finding.code == FINDING_OK;
@@ -52,20 +56,28 @@ static void take_survey(Service *service, json_t *list, Survey *survey) {
     registry_each(service->registry, survey_model, survey);
 }
 
-static const char *status_of(const Service *service, const Survey *survey) {
+static const char *status_of(const Service *service, const Census *census) {
     Phase phase = service->phase;
+    Gpu *gpu = service->model_options.gpu;
     if (phase == PHASE_DRAINING)
         return "draining";
-    if (phase == PHASE_LOADING || survey->models == 0)
+    if (phase == PHASE_LOADING || census->models == 0)
         return "loading";
-    bool gpu_is_there = survey->gpu.device_count > 0 || machine_has_gpu(&survey->gpu.machine);
-    return survey->on_cpu > 0 && (gpu_is_there || service->expects_gpu) ? "degraded" : "ok";
+    return census->on_cpu > 0 && (service->expects_gpu || (gpu && gpu_is_present(gpu))) ? "degraded" : "ok";
+}
+
+static void count_model(void *context, const char *name, const Model *model, const char *failure) {
+    (void)name;
+    (void)failure;
+    Census *census = context;
+    census->models += model != NULL;
+    census->on_cpu += model && !placement_is_on_gpu(model);
 }
 
 const char *health_status(Service *service) {
-    Survey survey;
-    take_survey(service, NULL, &survey);
-    return status_of(service, &survey);
+    Census census = {0};
+    registry_each(service->registry, count_model, &census);
+    return status_of(service, &census);
 }
 
 static json_t *describe_device(const ModelOptions *options, const Survey *survey) {
@@ -84,8 +96,8 @@ json_t *health_report(Service *service, const char **status) {
     const BatcherOptions *limits = &service->batcher_options;
     BatcherCounts counts = batcher_counts(service->batcher);
     Survey survey;
-    take_survey(service, json_array(), &survey);
-    *status = status_of(service, &survey);
+    take_survey(service, &survey);
+    *status = status_of(service, &survey.census);
     return json_pack(
         "{s:s, s:s, s:s, s:s?, s:o, s:o, s:{s:I, s:I, s:I, s:I, s:I, s:I, s:f, s:I}, s:{s:I, s:I, s:I, s:I, "
         "s:I, s:I}}",

@@ -103,6 +103,10 @@ bool exchange_hold(Exchange *exchange, int64_t bytes, Error *error) {
                      limit >> 20);
 }
 
+const void *exchange_sender(const Exchange *exchange) {
+    return exchange->connection->handle;
+}
+
 bool exchange_is_local(const Exchange *exchange) {
     static const char *const relayed[] = {
         "Forwarded",         "Via",       "X-Forwarded-For", "X-Forwarded-Host",

@@ -11,6 +11,11 @@ enum { EXCHANGE_MAX_HEADERS = 12 };
 typedef struct Http Http;
 typedef struct HttpConnection HttpConnection;
 
+/* The parts of a path that its route leaves open. Each is empty if the route has none. */
+typedef struct {
+    char name[NAME_MAX + 1], version[NAME_MAX + 1];
+} PathParts;
+
 /* One request and its answer. */
 typedef struct {
     const char *method, *path;
@@ -24,6 +29,7 @@ typedef struct {
 
     /* The handler's own, until `forget`. */
     const void *route;
+    PathParts parts;
     void *state;
     char subject[NAME_MAX + 1];
 
@@ -79,6 +85,9 @@ void exchange_add_header(Exchange *exchange, const char *name, const char *value
 
 /* Counts memory against `max_pending_bytes` until the answer is written. Call it before allocating. */
 bool exchange_hold(Exchange *exchange, int64_t bytes, Error *error);
+
+/* The same for every request of one connection. */
+const void *exchange_sender(const Exchange *exchange);
 
 /* From this machine, with no sign of a proxy or of a web page. */
 bool exchange_is_local(const Exchange *exchange);

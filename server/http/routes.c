@@ -18,9 +18,7 @@
 EMBED_FILE(openapi_json, "docs/openapi.json");
 
 /* Handlers share one signature, and most need only part of it. */
-#define HANDLER(name)                                                                                        \
-    static Handled name(__attribute__((unused)) Service *service, Exchange *exchange,                        \
-                        __attribute__((unused)) const PathParts *parts)
+#define HANDLER(name) static Handled name(__attribute__((unused)) Service *service, Exchange *exchange)
 
 static bool can_serve(const char *status) {
     return strcmp(status, "ok") == 0 || strcmp(status, "degraded") == 0;
@@ -45,18 +43,22 @@ HANDLER(get_models) {
     return exchange_answer(exchange, 200, models_report(service));
 }
 
-static Handled answer_about_model(Service *service, Exchange *exchange, const PathParts *parts,
-                                  json_t *(*describe)(const Model *model)) {
+typedef Handled (*ModelHandler)(const Service *service, Exchange *exchange, const Model *model);
+
+#define MODEL_HANDLER(name)                                                                                  \
+    static Handled name(__attribute__((unused)) const Service *service, Exchange *exchange,                  \
+                        const Model *model)
+
+static Handled answer_about_model(Service *service, Exchange *exchange, ModelHandler handle) {
     Error error;
-    Model *model = service_find_model(service, parts, &error);
-    Handled handled =
-        model ? exchange_answer(exchange, 200, describe(model)) : exchange_fail(exchange, &error);
+    Model *model = service_find_model(service, &exchange->parts, &error);
+    Handled handled = model ? handle(service, exchange, model) : exchange_fail(exchange, &error);
     model_release(model);
     return handled;
 }
 
-HANDLER(get_model) {
-    return answer_about_model(service, exchange, parts, describe_model);
+MODEL_HANDLER(get_model) {
+    return exchange_answer(exchange, 200, describe_model(model));
 }
 
 HANDLER(get_metrics) {
@@ -87,64 +89,57 @@ HANDLER(get_v2_ready) {
     return exchange_answer(exchange, is_ready ? 200 : 400, json_pack("{s:b}", "ready", is_ready));
 }
 
-HANDLER(get_v2_model_ready) {
-    Error error;
-    Model *model = service_find_model(service, parts, &error);
+MODEL_HANDLER(get_v2_model_ready) {
     bool is_ready = service->phase == PHASE_SERVING;
-    Handled handled = model ? exchange_answer(exchange, is_ready ? 200 : 400,
-                                              json_pack("{s:s, s:b}", "name", model->name, "ready", is_ready))
-                            : exchange_fail(exchange, &error);
-    model_release(model);
-    return handled;
+    return exchange_answer(exchange, is_ready ? 200 : 400,
+                           json_pack("{s:s, s:b}", "name", model->name, "ready", is_ready));
 }
 
-HANDLER(get_v2_model) {
-    return answer_about_model(service, exchange, parts, metadata_of_model);
+MODEL_HANDLER(get_v2_model) {
+    return exchange_answer(exchange, 200, metadata_of_model(model));
 }
 
-HANDLER(get_v2_configuration) {
-    Error error;
-    Model *model = service_find_model(service, parts, &error);
-    int64_t most = request_max_positions(&service->batcher_options);
-    Handled handled = model ? exchange_answer(exchange, 200, metadata_configuration(model, most))
-                            : exchange_fail(exchange, &error);
-    model_release(model);
-    return handled;
+MODEL_HANDLER(get_v2_configuration) {
+    return exchange_answer(exchange, 200,
+                           metadata_configuration(model, request_max_positions(&service->batcher_options)));
 }
 
 typedef enum { ANY_PHASE, ONCE_LOADED } Availability;
 
 typedef struct {
     const char *method, *pattern; /* NAME stands for a model's or a file's, and VERSION for a model's */
-    RouteHandler handle;
     Audience audience;
     Availability availability;
+    RouteHandler handle;
+    ModelHandler about_model; /* instead, for a report on the model that the path names */
 } Route;
 
 static const Route routes[] = {
-    {"POST", "/evaluate", post_evaluate, FOR_CLIENTS, ONCE_LOADED},
-    {"GET", "/health", get_health, FOR_ANYONE, ANY_PHASE},
-    {"GET", "/health/live", get_live, FOR_ANYONE, ANY_PHASE},
-    {"GET", "/health/ready", get_ready, FOR_ANYONE, ANY_PHASE},
-    {"GET", "/models", get_models, FOR_CLIENTS, ONCE_LOADED},
-    {"GET", "/models/NAME", get_model, FOR_CLIENTS, ONCE_LOADED},
-    {"POST", "/models/NAME/reload", post_reload, FOR_ADMINS, ONCE_LOADED},
-    {"GET", "/metrics", get_metrics, FOR_CLIENTS, ANY_PHASE},
-    {"GET", "/openapi.json", get_openapi, FOR_ANYONE, ANY_PHASE},
-    {"GET", "/", get_page, FOR_ANYONE, ANY_PHASE},
-    {"GET", "/boardeval.js", get_page, FOR_ANYONE, ANY_PHASE},
-    {"GET", "/play/NAME", get_page, FOR_ANYONE, ANY_PHASE},
-    {"GET", "/v2", get_v2_server, FOR_CLIENTS, ANY_PHASE},
-    {"GET", "/v2/health/live", get_v2_live, FOR_ANYONE, ANY_PHASE},
-    {"GET", "/v2/health/ready", get_v2_ready, FOR_ANYONE, ANY_PHASE},
-    {"POST", "/v2/models/NAME/infer", post_infer, FOR_CLIENTS, ONCE_LOADED},
-    {"GET", "/v2/models/NAME", get_v2_model, FOR_CLIENTS, ONCE_LOADED},
-    {"GET", "/v2/models/NAME/config", get_v2_configuration, FOR_CLIENTS, ONCE_LOADED},
-    {"GET", "/v2/models/NAME/ready", get_v2_model_ready, FOR_ANYONE, ANY_PHASE},
-    {"POST", "/v2/models/NAME/versions/VERSION/infer", post_infer, FOR_CLIENTS, ONCE_LOADED},
-    {"GET", "/v2/models/NAME/versions/VERSION", get_v2_model, FOR_CLIENTS, ONCE_LOADED},
-    {"GET", "/v2/models/NAME/versions/VERSION/config", get_v2_configuration, FOR_CLIENTS, ONCE_LOADED},
-    {"GET", "/v2/models/NAME/versions/VERSION/ready", get_v2_model_ready, FOR_ANYONE, ANY_PHASE},
+    {"POST", "/evaluate", FOR_CLIENTS, ONCE_LOADED, .handle = post_evaluate},
+    {"GET", "/health", FOR_ANYONE, ANY_PHASE, .handle = get_health},
+    {"GET", "/health/live", FOR_ANYONE, ANY_PHASE, .handle = get_live},
+    {"GET", "/health/ready", FOR_ANYONE, ANY_PHASE, .handle = get_ready},
+    {"GET", "/models", FOR_CLIENTS, ONCE_LOADED, .handle = get_models},
+    {"GET", "/models/NAME", FOR_CLIENTS, ONCE_LOADED, .about_model = get_model},
+    {"POST", "/models/NAME/reload", FOR_ADMINS, ONCE_LOADED, .handle = post_reload},
+    {"GET", "/metrics", FOR_CLIENTS, ANY_PHASE, .handle = get_metrics},
+    {"GET", "/openapi.json", FOR_ANYONE, ANY_PHASE, .handle = get_openapi},
+    {"GET", "/", FOR_ANYONE, ANY_PHASE, .handle = get_page},
+    {"GET", "/boardeval.js", FOR_ANYONE, ANY_PHASE, .handle = get_page},
+    {"GET", "/play/NAME", FOR_ANYONE, ANY_PHASE, .handle = get_page},
+    {"GET", "/v2", FOR_CLIENTS, ANY_PHASE, .handle = get_v2_server},
+    {"GET", "/v2/health/live", FOR_ANYONE, ANY_PHASE, .handle = get_v2_live},
+    {"GET", "/v2/health/ready", FOR_ANYONE, ANY_PHASE, .handle = get_v2_ready},
+    {"POST", "/v2/models/NAME/infer", FOR_CLIENTS, ONCE_LOADED, .handle = post_infer},
+    {"GET", "/v2/models/NAME", FOR_CLIENTS, ONCE_LOADED, .about_model = get_v2_model},
+    {"GET", "/v2/models/NAME/config", FOR_CLIENTS, ONCE_LOADED, .about_model = get_v2_configuration},
+    {"GET", "/v2/models/NAME/ready", FOR_ANYONE, ANY_PHASE, .about_model = get_v2_model_ready},
+    {"POST", "/v2/models/NAME/versions/VERSION/infer", FOR_CLIENTS, ONCE_LOADED, .handle = post_infer},
+    {"GET", "/v2/models/NAME/versions/VERSION", FOR_CLIENTS, ONCE_LOADED, .about_model = get_v2_model},
+    {"GET", "/v2/models/NAME/versions/VERSION/config", FOR_CLIENTS, ONCE_LOADED,
+     .about_model = get_v2_configuration},
+    {"GET", "/v2/models/NAME/versions/VERSION/ready", FOR_ANYONE, ANY_PHASE,
+     .about_model = get_v2_model_ready},
 };
 
 /* A final slash is allowed. */
@@ -165,8 +160,7 @@ static bool matches(const char *pattern, const char *path, PathParts *parts) {
 
 static const Route *find_route(Exchange *exchange, Error *error) {
     for (const Route *route = routes; route < routes + COUNT_OF(routes); route++) {
-        PathParts parts;
-        if (!matches(route->pattern, exchange->path, &parts))
+        if (!matches(route->pattern, exchange->path, &exchange->parts))
             continue;
         bool is_get = strcmp(route->method, "GET") == 0;
         if (strcmp(exchange->method, route->method) == 0 || (is_get && strcmp(exchange->method, "HEAD") == 0))
@@ -217,9 +211,8 @@ static bool admit(void *context, Exchange *exchange) {
 
 static Handled begin(void *service, Exchange *exchange) {
     const Route *route = exchange->route;
-    PathParts parts;
-    matches(route->pattern, exchange->path, &parts);
-    return route->handle(service, exchange, &parts);
+    return route->handle ? route->handle(service, exchange)
+                         : answer_about_model(service, exchange, route->about_model);
 }
 
 static void observe(void *context, Exchange *exchange) {

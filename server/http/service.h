@@ -20,9 +20,4 @@ typedef struct {
     bool expects_gpu;
 } Service;
 
-/* The parts of a path that its route leaves open. Each is empty if the route has none. */
-typedef struct {
-    char name[NAME_MAX + 1], version[NAME_MAX + 1];
-} PathParts;
-
-typedef Handled (*RouteHandler)(Service *service, Exchange *exchange, const PathParts *parts);
+typedef Handled (*RouteHandler)(Service *service, Exchange *exchange);

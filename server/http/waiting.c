@@ -34,7 +34,7 @@ static Pending *start_waiting(Service *service, Exchange *exchange, Error *error
 
 static Model *name_the_exchange(Exchange *exchange, Model *model) {
     if (model)
-        snprintf(exchange->subject, sizeof exchange->subject, "%s", model->name);
+        *(char *)mempcpy(exchange->subject, model->name, strnlen(model->name, NAME_MAX)) = '\0';
     return model;
 }
 
@@ -88,6 +88,9 @@ static void wake_after_job(Job *job) {
 static Handled submit(Pending *pending, Job job) {
     Error error;
     pending->job = job;
+    /* A load's probes take turns on the compute threads, and this thread must not wait for those. */
+    if (!reloader_is_busy(pending->service->reloader))
+        pending->job.sender = exchange_sender(pending->exchange);
     switch (batcher_submit(pending->service->batcher, &pending->job, &error)) {
     case SUBMIT_WAITING: return EXCHANGE_WAITING;
     case SUBMIT_DONE: return answer_job(pending);
@@ -95,8 +98,7 @@ static Handled submit(Pending *pending, Job job) {
     }
 }
 
-Handled post_evaluate(Service *service, Exchange *exchange, const PathParts *parts) {
-    (void)parts;
+Handled post_evaluate(Service *service, Exchange *exchange) {
     Error error;
     Pending *pending = start_waiting(service, exchange, &error);
     if (!pending)
@@ -128,12 +130,12 @@ static bool find_json_length(const Exchange *exchange, size_t *length, Error *er
                      exchange->body.length);
 }
 
-Handled post_infer(Service *service, Exchange *exchange, const PathParts *parts) {
+Handled post_infer(Service *service, Exchange *exchange) {
     Error error;
     size_t json_bytes = 0;
     Pending *pending = start_waiting(service, exchange, &error);
     Model *model = pending && find_json_length(exchange, &json_bytes, &error)
-                       ? name_the_exchange(exchange, service_find_model(service, parts, &error))
+                       ? name_the_exchange(exchange, service_find_model(service, &exchange->parts, &error))
                        : NULL;
     if (!model)
         return exchange_fail(exchange, &error);
@@ -152,10 +154,11 @@ static void wake_after_reload(Reload *reload) {
     exchange_wake(reload->context);
 }
 
-Handled post_reload(Service *service, Exchange *exchange, const PathParts *parts) {
+Handled post_reload(Service *service, Exchange *exchange) {
     Error error;
     Pending *pending = start_waiting(service, exchange, &error);
-    if (!pending || !(pending->name = strdup(parts->name)) || !(pending->reload = malloc(sizeof(Reload)))) {
+    if (!pending || !(pending->name = strdup(exchange->parts.name)) ||
+        !(pending->reload = malloc(sizeof(Reload)))) {
         (void)error_no_memory(&error);
         return exchange_fail(exchange, &error);
     }

@@ -3,9 +3,9 @@
 
 #include "server/http/service.h"
 
-Handled post_evaluate(Service *service, Exchange *exchange, const PathParts *parts);
-Handled post_infer(Service *service, Exchange *exchange, const PathParts *parts);
-Handled post_reload(Service *service, Exchange *exchange, const PathParts *parts);
+Handled post_evaluate(Service *service, Exchange *exchange);
+Handled post_infer(Service *service, Exchange *exchange);
+Handled post_reload(Service *service, Exchange *exchange);
 
 /* For HttpHandler. */
 void waiting_resume(Exchange *exchange);

@@ -131,7 +131,8 @@ static char *write_decimal(char *to, const Decimals *decimals, ptrdiff_t index) 
     int count = values ? 2 + (63 - __builtin_clzll(values)) / 8 : 1;
     char first = (char)('0' + decimals->digits[index]);
     int point = decimals->points[index];
-    return point <= 0 ? write_fraction(to, first, rest, count, point) : write_large(to, first, rest, count, point);
+    return point <= 0 ? write_fraction(to, first, rest, count, point)
+                      : write_large(to, first, rest, count, point);
 }
 
 char *number_write_floats(char *to, const float *values, int64_t count) {

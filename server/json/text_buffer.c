@@ -55,7 +55,8 @@ void buffer_list(TextBuffer *buffer, DataType type, const void *data, int64_t co
         char *to = buffer_reserve(buffer, (size_t)(end - first) * NUMBER_MAX_CHARS);
         if (!to)
             return;
-        buffer_commit(buffer, type == TYPE_FLOAT ? number_write_floats(to, (const float *)data + first, end - first)
+        buffer_commit(buffer, type == TYPE_FLOAT
+                                  ? number_write_floats(to, (const float *)data + first, end - first)
                                   : write_integers(to, (const int64_t *)data + first, end - first, type));
     }
     buffer_text(buffer, "]");

@@ -15,6 +15,7 @@ struct Reloader {
     pthread_cond_t wake;
     Reload *waiting;
     bool stopping;
+    atomic_bool is_busy;
 };
 
 static void *run(void *argument) {
@@ -28,6 +29,7 @@ static void *run(void *argument) {
         reloader->waiting = reload ? reload->next : NULL;
         bool stopping = reloader->stopping;
         pthread_mutex_unlock(&reloader->lock);
+        reloader->is_busy = true;
         if (reload) {
             if (stopping)
                 error_format(&reload->error, ERROR_DRAINING, "the server is shutting down");
@@ -40,6 +42,7 @@ static void *run(void *argument) {
             shelf_poll(reloader->shelf);
             next_poll_ns = clock_now_ns() + POLL_NS;
         }
+        reloader->is_busy = false;
     }
 }
 
@@ -72,6 +75,10 @@ void reloader_destroy(Reloader *reloader) {
     pthread_cond_destroy(&reloader->wake);
     pthread_mutex_destroy(&reloader->lock);
     free(reloader);
+}
+
+bool reloader_is_busy(const Reloader *reloader) {
+    return reloader->is_busy;
 }
 
 bool reloader_submit(Reloader *reloader, Reload *reload, Error *error) {

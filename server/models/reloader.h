@@ -25,5 +25,6 @@ Reloader *reloader_create(Shelf *shelf, bool watch);
 void reloader_stop(Reloader *reloader);
 void reloader_destroy(Reloader *reloader);
 
-/* Any thread may call it. */
+/* Any thread may call these. */
+bool reloader_is_busy(const Reloader *reloader);
 bool reloader_submit(Reloader *reloader, Reload *reload, Error *error);

@@ -6,46 +6,46 @@
 #include "model/placement.h"
 #include "server/log.h"
 #include "server/queue/cache.h"
+#include "server/queue/lanes.h"
 #include "server/threads.h"
 
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* One position of one job, waiting for an evaluation. */
-struct Waiter {
-    Job *job;
-    Waiter *next, **link; /* `link` is NULL once it no longer waits */
+enum {
+    /* Handing a job to the runner and back costs its thread about this much, so less is never worth it. */
+    HAND_OFF_NS = 15000,
+    /* A sender that has the server to itself has nobody to share a batch with, or to hold up. A new one
+     * may wait this long to be read. */
+    LONE_JOB_NS = 4 * NS_PER_MS,
+    /* A job in place cannot be timed out, so its deadline must be far off. */
+    FAR_DEADLINE_NS = 100 * NS_PER_MS,
 };
 
-/* The queue of one version of one model. It exists only while it has work. */
-typedef struct Lane {
-    Model *model;
-    Evaluation *first, **end;
-    int64_t count;
-    struct Lane *next;
-} Lane;
-
-/* A batch between its lane and its waiters. It belongs to the runner. */
+/* A batch between its lane and its waiters. It belongs to the thread that took it. */
 typedef struct {
     Flight flight;
     Evaluation **evaluations;
     Slot *slots;
     int64_t *waits_ns;
+    int64_t start_ns;
+    bool is_in_place;
 } Run;
 
 struct Batcher {
     BatcherOptions options;
     Cache *cache; /* or NULL */
+    CacheSecret secret;
     Thread runner, herald;
     Run runs[2];
 
     pthread_mutex_t lock;
     pthread_cond_t has_work, has_news;
-    Lane *lanes; /* in the order of their turns */
-    bool first_lane_has_run;
-    Job *timed, *untold;
+    Lanes lanes;
+    Jobs jobs;
+    int unfinished_runs;
+    const void *last_sender;
     int64_t next_deadline_ns;
     uint64_t random_state;
     bool draining, drained;
@@ -53,70 +53,17 @@ struct Batcher {
     Error failure; /* the first of a backend */
 };
 
-static void stop_waiting(Waiter *waiter) {
-    if (!waiter->link)
-        return;
-    *waiter->link = waiter->next;
-    if (waiter->next)
-        waiter->next->link = waiter->link;
-    waiter->link = NULL;
-}
-
-/* Moves the job to `done`, to be told once the lock is released. */
-static void end_job(Job *job, ErrorCode failure, Job **done) {
-    for (int64_t i = 0; failure != ERROR_NONE && i < job->count; i++)
-        stop_waiting(&job->waiters[i]);
-    if (job->timed_link) {
-        *job->timed_link = job->next;
-        if (job->next)
-            job->next->timed_link = job->timed_link;
-    }
-    job->failure = failure;
-    job->next = *done;
-    *done = job;
-}
-
-/* In the order in which they ended. */
-static void tell(Job *done) {
-    Job *oldest = NULL;
-    while (done) {
-        Job *job = done;
-        done = job->next;
-        job->next = oldest;
-        oldest = job;
-    }
-    while (oldest) {
-        Job *job = oldest;
-        oldest = job->next;
-        free(job->waiters);
-        job->waiters = NULL;
-        job->on_done(job);
-    }
-}
-
-static Lane **lane_link(Batcher *batcher, const Model *model) {
-    Lane **link = &batcher->lanes;
-    while (*link && (*link)->model != model)
-        link = &(*link)->next;
-    return link;
-}
-
 /* Takes from the first lane, passing over what nobody waits for any more. */
 static void take_batch(Batcher *batcher, Run *run) {
-    Lane *lane = batcher->lanes;
-    int64_t most =
-        min_i64(batcher->options.max_batch, placement_begin(&run->flight, model_retain(lane->model)));
-    int64_t now_ns = clock_now_ns();
+    Model *model = model_retain(batcher->lanes.first->model);
+    int64_t most = min_i64(batcher->options.max_batch, placement_begin(&run->flight, model));
+    run->start_ns = clock_now_ns();
     int64_t count = 0;
-    while (lane->first && count < most) {
-        Evaluation *evaluation = lane->first;
-        lane->first = evaluation->next_queued;
-        lane->count--;
-        batcher->counts.queued--;
+    for (Evaluation *evaluation = NULL; count < most && (evaluation = lanes_take(&batcher->lanes));) {
         if (evaluation->waiters) {
             run->slots[count] = evaluation->slot;
             run->slots[count].random_state = random_bits(&batcher->random_state);
-            run->waits_ns[count] = now_ns - evaluation->queued_ns;
+            run->waits_ns[count] = run->start_ns - evaluation->queued_ns;
             run->evaluations[count++] = evaluation;
             continue;
         }
@@ -124,46 +71,28 @@ static void take_batch(Batcher *batcher, Run *run) {
             cache_remove(batcher->cache, evaluation);
         evaluation_release(evaluation);
     }
-    if (!lane->first)
-        lane->end = &lane->first;
     run->flight.batch = (Batch){.slots = run->slots, .count = count};
-    batcher->first_lane_has_run = true;
+    batcher->unfinished_runs++;
 }
 
-/* A lane goes to the back as late as it can, so that models that came meanwhile are before it. */
-static void end_turn(Batcher *batcher) {
-    Lane *lane = batcher->lanes;
-    if (!lane || !batcher->first_lane_has_run)
-        return;
-    batcher->first_lane_has_run = false;
-    batcher->lanes = lane->next;
-    lane->next = NULL;
-    if (lane->first) {
-        *lane_link(batcher, NULL) = lane;
-    } else {
-        model_release(lane->model); /* never the last reference, since its run holds one */
-        free(lane);
-    }
-}
-
-static void finish(Batcher *batcher, Evaluation *evaluation, ErrorCode failure, Job **done) {
+static void finish_evaluation(Batcher *batcher, Evaluation *evaluation, ErrorCode failure) {
     evaluation->done = true;
     if (evaluation->in_cache)
-        (failure == ERROR_NONE && evaluation->is_sound ? cache_keep : cache_remove)(batcher->cache,
-                                                                                    evaluation);
-    while (evaluation->waiters) {
-        Job *job = evaluation->waiters->job;
-        stop_waiting(evaluation->waiters);
-        if (--job->unfinished == 0 || failure != ERROR_NONE)
-            end_job(job, failure, done);
-    }
+        (evaluation->is_sound ? cache_keep : cache_remove)(batcher->cache, evaluation);
+    jobs_note_done(&batcher->jobs, evaluation, failure);
     evaluation_release(evaluation);
 }
 
-static Job *take_untold(Batcher *batcher) {
-    Job *done = batcher->untold;
-    batcher->untold = NULL;
-    return done;
+/* A model that has a GPU to go to is never timed, and so never runs in place. */
+static void note_pace(const Run *run, int64_t end_ns) {
+    Model *model = run->flight.model;
+    int64_t count = run->flight.batch.count;
+    if (count == 0 || model->placement)
+        return;
+    model->position_ns = max_i64((end_ns - run->start_ns) / count, 1);
+    model->timed_results = ALL_RESULTS;
+    for (int64_t i = 0; i < count; i++)
+        model->timed_results &= run->slots[i].wanted;
 }
 
 static void finish_run(Batcher *batcher, Run *run) {
@@ -171,6 +100,7 @@ static void finish_run(Batcher *batcher, Run *run) {
     int64_t count = run->flight.batch.count;
     Error error;
     bool ok = placement_finish(&run->flight, &error);
+    int64_t end_ns = clock_now_ns();
     log_moves(model);
     metrics_record_batch(batcher->options.metrics, model->name, run->waits_ns, count);
     for (int64_t i = 0; i < count; i++) {
@@ -184,29 +114,36 @@ static void finish_run(Batcher *batcher, Run *run) {
     if (!ok && batcher->failure.code == ERROR_NONE)
         error_format(&batcher->failure, ERROR_BACKEND, "%s cannot be computed: %s", model->name,
                      error.message);
+    note_pace(run, end_ns);
     for (int64_t i = 0; i < count; i++)
-        finish(batcher, run->evaluations[i], ok ? ERROR_NONE : ERROR_BACKEND, &batcher->untold);
+        finish_evaluation(batcher, run->evaluations[i], ok ? ERROR_NONE : ERROR_BACKEND);
     batcher->counts.batches += count > 0;
     batcher->counts.computed += count;
-    end_turn(batcher);
-    /* Waking an HTTP thread can cost this one its core, so with work waiting the herald does it. */
-    Job *done = batcher->lanes ? NULL : take_untold(batcher);
-    bool handed_over = batcher->untold != NULL;
+    batcher->unfinished_runs--;
+    lanes_end_turn(&batcher->lanes);
+    /* Waking an HTTP thread can cost the runner its core, so with work waiting the herald does it. A
+     * drain waits for those two threads only. */
+    Job *ended = batcher->lanes.first || run->is_in_place ? NULL : jobs_take_ended(&batcher->jobs);
+    bool has_news = batcher->jobs.ended != NULL;
+    if (run->is_in_place && (batcher->lanes.first || batcher->draining))
+        pthread_cond_signal(&batcher->has_work);
+    run->is_in_place = false;
     pthread_mutex_unlock(&batcher->lock);
-    if (handed_over)
+    if (has_news)
         pthread_cond_signal(&batcher->has_news);
-    tell(done);
+    jobs_tell(ended);
     model_release(model);
 }
 
 /* Beside a batch on the GPU it starts only one that is as large, since a smaller one gains more by
  * filling than by overlapping its copies. */
 static bool start_run(Batcher *batcher, Run *run, const Run *ahead) {
+    Lanes *lanes = &batcher->lanes;
     pthread_mutex_lock(&batcher->lock);
-    while (!ahead && !batcher->lanes && !batcher->draining)
+    while (!ahead && (batcher->unfinished_runs > 0 || (!lanes->first && !batcher->draining)))
         pthread_cond_wait(&batcher->has_work, &batcher->lock);
-    end_turn(batcher);
-    bool starts = batcher->lanes && (!ahead || batcher->lanes->count >= ahead->flight.batch.count);
+    lanes_end_turn(lanes);
+    bool starts = lanes->first && (!ahead || lanes->first->count >= ahead->flight.batch.count);
     if (starts)
         take_batch(batcher, run);
     pthread_mutex_unlock(&batcher->lock);
@@ -232,20 +169,12 @@ static void *run_batches(void *argument) {
 static void *deliver_and_expire(void *argument) {
     Batcher *batcher = argument;
     pthread_mutex_lock(&batcher->lock);
-    while (!batcher->drained || batcher->untold) {
-        int64_t now = clock_now_ns();
-        Job *done = take_untold(batcher);
-        batcher->next_deadline_ns = INT64_MAX;
-        for (Job *job = batcher->timed, *next = NULL; job; job = next) {
-            next = job->next;
-            if (job->deadline_ns <= now)
-                end_job(job, ERROR_TIMEOUT, &done);
-            else if (job->deadline_ns < batcher->next_deadline_ns)
-                batcher->next_deadline_ns = job->deadline_ns;
-        }
-        if (done) {
+    while (!batcher->drained || batcher->jobs.ended) {
+        batcher->next_deadline_ns = jobs_expire(&batcher->jobs, clock_now_ns());
+        Job *ended = jobs_take_ended(&batcher->jobs);
+        if (ended) {
             pthread_mutex_unlock(&batcher->lock);
-            tell(done);
+            jobs_tell(ended);
             pthread_mutex_lock(&batcher->lock);
         } else {
             condition_wait_until(&batcher->has_news, &batcher->lock, batcher->next_deadline_ns);
@@ -262,6 +191,7 @@ Batcher *batcher_create(const BatcherOptions *options) {
     batcher->options = *options;
     batcher->next_deadline_ns = INT64_MAX;
     randombytes_buf(&batcher->random_state, sizeof batcher->random_state);
+    randombytes_buf(&batcher->secret, sizeof batcher->secret);
     pthread_mutex_init(&batcher->lock, NULL);
     condition_init(&batcher->has_work);
     condition_init(&batcher->has_news);
@@ -301,6 +231,7 @@ void batcher_destroy(Batcher *batcher) {
         return;
     batcher_drain(batcher);
     cache_destroy(batcher->cache);
+    lanes_clear(&batcher->lanes);
     pthread_cond_destroy(&batcher->has_work);
     pthread_cond_destroy(&batcher->has_news);
     pthread_mutex_destroy(&batcher->lock);
@@ -316,9 +247,7 @@ static bool has_room(Batcher *batcher, const Job *job, bool shareable, Error *er
     if (batcher->draining)
         return error_set(error, ERROR_DRAINING, "the server is shutting down; retry on another replica");
     /* Each model has its own bound, so that a flood on one cannot take the others' room. */
-    int64_t queued = 0;
-    for (const Lane *lane = batcher->lanes; lane; lane = lane->next)
-        queued += strcmp(lane->model->name, job->model->name) == 0 ? lane->count : 0;
+    int64_t queued = lanes_count_named(&batcher->lanes, job->model->name);
     int64_t room = batcher->options.max_queue - queued;
     int64_t needed = job->count;
     for (int64_t i = 0; shareable && needed > room && i < job->count; i++)
@@ -329,22 +258,7 @@ static bool has_room(Batcher *batcher, const Job *job, bool shareable, Error *er
                                        job->model->name, queued, batcher->options.max_queue);
 }
 
-/* `spare` becomes the model's lane if it has none. */
-static void enqueue(Batcher *batcher, Model *model, Evaluation *evaluation, Lane *spare) {
-    Lane **link = lane_link(batcher, model);
-    if (!*link) {
-        *spare = (Lane){.model = model_retain(model), .end = &spare->first};
-        *link = spare;
-        pthread_cond_signal(&batcher->has_work);
-    }
-    *(*link)->end = evaluation_retain(evaluation);
-    (*link)->end = &evaluation->next_queued;
-    (*link)->count++;
-    batcher->counts.queued++;
-}
-
-static void accept_job(Batcher *batcher, Job *job, bool shareable, Lane *spare) {
-    int64_t now_ns = clock_now_ns();
+static void accept_job(Batcher *batcher, Job *job, bool shareable, int64_t now_ns) {
     int64_t reused_before = batcher->counts.reused;
     for (int64_t i = 0; i < job->count; i++) {
         Evaluation *evaluation = shareable ? cache_find(batcher->cache, &job->evaluations[i]->key) : NULL;
@@ -357,28 +271,47 @@ static void accept_job(Batcher *batcher, Job *job, bool shareable, Lane *spare) 
             if (shareable)
                 cache_add(batcher->cache, evaluation);
             evaluation->queued_ns = now_ns;
-            enqueue(batcher, job->model, evaluation, spare);
+            lanes_add(&batcher->lanes, job->model, evaluation);
         }
-        if (evaluation->done)
-            continue;
-        Waiter *waiter = &job->waiters[i];
-        *waiter = (Waiter){job, evaluation->waiters, &evaluation->waiters};
-        if (waiter->next)
-            waiter->next->link = &waiter->next;
-        evaluation->waiters = waiter;
-        job->unfinished++;
+        if (!evaluation->done)
+            job_await(job, i);
     }
     metrics_tally(batcher->options.metrics, job->model->name, TALLY_CACHE_HITS,
                   batcher->counts.reused - reused_before);
-    if (job->unfinished == 0 || !job->deadline_ns)
-        return;
-    job->next = batcher->timed;
-    job->timed_link = &batcher->timed;
-    if (job->next)
-        job->next->timed_link = &job->next;
-    batcher->timed = job;
-    if (job->deadline_ns < batcher->next_deadline_ns)
-        pthread_cond_signal(&batcher->has_news);
+}
+
+/* For a job that is all there is in the lanes. It goes by the time that the model last took. */
+static bool is_short(const Batcher *batcher, const Job *job, int64_t now_ns) {
+    const Model *model = job->model;
+    int64_t count = batcher->lanes.count;
+    return job->sender && model->position_ns > 0 &&
+           !(job->evaluations[0]->slot.wanted & ~model->timed_results) &&
+           count <= min_i64(batcher->options.max_batch, model->engine.memory.max_batch) &&
+           count * model->position_ns <= (job->sender == batcher->last_sender ? LONE_JOB_NS : HAND_OFF_NS) &&
+           (!job->deadline_ns || job->deadline_ns > now_ns + FAR_DEADLINE_NS);
+}
+
+/* Returns the run if the caller is to finish it. */
+static Run *place_job(Batcher *batcher, Job *job, bool shareable) {
+    int64_t now_ns = clock_now_ns();
+    bool was_idle = !batcher->lanes.first && batcher->unfinished_runs == 0;
+    accept_job(batcher, job, shareable, now_ns);
+    job->runs_in_place = was_idle && job->unfinished > 0 && is_short(batcher, job, now_ns);
+    batcher->last_sender = job->sender;
+    if (job->runs_in_place) {
+        Run *run = &batcher->runs[0];
+        run->is_in_place = true;
+        take_batch(batcher, run);
+        return run;
+    }
+    if (was_idle && job->unfinished > 0)
+        pthread_cond_signal(&batcher->has_work);
+    if (job->unfinished > 0 && job->deadline_ns) {
+        jobs_watch_deadline(&batcher->jobs, job);
+        if (job->deadline_ns < batcher->next_deadline_ns)
+            pthread_cond_signal(&batcher->has_news);
+    }
+    return NULL;
 }
 
 Submitted batcher_submit(Batcher *batcher, Job *job, Error *error) {
@@ -386,33 +319,25 @@ Submitted batcher_submit(Batcher *batcher, Job *job, Error *error) {
     bool shareable = batcher->cache && job->count > 0 &&
                      !(job->evaluations[0]->slot.wanted & ~record_repeatable_results(job->model->graph));
     for (int64_t i = 0; shareable && i < job->count; i++)
-        job->evaluations[i]->key = cache_key(batcher->cache, job->model, &job->evaluations[i]->slot);
-    Lane *spare = calloc(1, sizeof *spare);
+        job->evaluations[i]->key = cache_key(&batcher->secret, job->model, &job->evaluations[i]->slot);
     job->waiters = calloc((size_t)job->count + 1, sizeof(Waiter));
 
     Submitted submitted = SUBMIT_REFUSED;
+    Run *own_run = NULL;
     pthread_mutex_lock(&batcher->lock);
-    if (spare && job->waiters ? has_room(batcher, job, shareable, error) : error_no_memory(error)) {
-        accept_job(batcher, job, shareable, spare);
-        spare = spare->model ? NULL : spare;
-        submitted = job->unfinished ? SUBMIT_WAITING : SUBMIT_DONE;
+    if (job->waiters && lanes_reserve(&batcher->lanes) ? has_room(batcher, job, shareable, error)
+                                                       : error_no_memory(error)) {
+        own_run = place_job(batcher, job, shareable);
+        submitted = job->unfinished && !own_run ? SUBMIT_WAITING : SUBMIT_DONE;
     }
     pthread_mutex_unlock(&batcher->lock);
-    free(spare);
+    if (own_run)
+        finish_run(batcher, own_run);
     if (submitted != SUBMIT_WAITING) {
         free(job->waiters);
         job->waiters = NULL;
     }
     return submitted;
-}
-
-bool job_succeeded(const Job *job, Error *error) {
-    if (job->failure == ERROR_TIMEOUT)
-        return error_set(error, ERROR_TIMEOUT,
-                         "no answer within timeout_ms; raise it, or send fewer positions");
-    return job->failure == ERROR_NONE ||
-           error_set(error, job->failure,
-                     "the backend failed, and the server's log has the cause; retry on another replica");
 }
 
 bool batcher_is_healthy(Batcher *batcher, Error *error) {
@@ -427,6 +352,7 @@ bool batcher_is_healthy(Batcher *batcher, Error *error) {
 BatcherCounts batcher_counts(Batcher *batcher) {
     pthread_mutex_lock(&batcher->lock);
     BatcherCounts counts = batcher->counts;
+    counts.queued = batcher->lanes.count;
     counts.cache_bytes = batcher->cache ? cache_bytes(batcher->cache) : 0;
     pthread_mutex_unlock(&batcher->lock);
     return counts;

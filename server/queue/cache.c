@@ -1,6 +1,5 @@
 #include "server/queue/cache.h"
 
-#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +9,6 @@ enum {
 };
 
 struct Cache {
-    unsigned char secret[crypto_shorthash_siphashx24_KEYBYTES];
     Evaluation **buckets;
     size_t bucket_count, count;
     Evaluation *newest, *oldest; /* of those that are done */
@@ -20,13 +18,12 @@ struct Cache {
 Cache *cache_create(size_t max_bytes) {
     Cache *cache = calloc(1, sizeof *cache);
     Evaluation **buckets = calloc(INITIAL_BUCKETS, sizeof(Evaluation *));
-    if (!cache || !buckets || sodium_init() < 0) {
+    if (!cache || !buckets) {
         free(cache);
         free(buckets);
         return NULL;
     }
     *cache = (Cache){.buckets = buckets, .bucket_count = INITIAL_BUCKETS, .max_bytes = max_bytes};
-    randombytes_buf(cache->secret, sizeof cache->secret);
     return cache;
 }
 
@@ -38,24 +35,6 @@ void cache_destroy(Cache *cache) {
             cache_remove(cache, cache->buckets[i]);
     free(cache->buckets);
     free(cache);
-}
-
-CacheKey cache_key(const Cache *cache, const Model *model, const Slot *slot) {
-    struct {
-        CacheKey input, mask;
-        uint64_t wanted, wants_probabilities;
-        char version[VERSION_LENGTH];
-    } parts = {.wanted = slot->wanted, .wants_probabilities = slot->wants_probabilities};
-    if (slot->allowed)
-        crypto_shorthash_siphashx24((unsigned char *)&parts.mask, slot->allowed,
-                                    (size_t)model->roles.policy.actions, cache->secret);
-    memcpy(parts.version, model->version, sizeof parts.version);
-    crypto_shorthash_siphashx24((unsigned char *)&parts.input, slot->input, record_input_bytes(model->graph),
-                                cache->secret);
-    CacheKey key;
-    crypto_shorthash_siphashx24((unsigned char *)&key, (const unsigned char *)&parts, sizeof parts,
-                                cache->secret);
-    return key;
 }
 
 /* The link that leads to the entry with that key, or that ends its bucket. */

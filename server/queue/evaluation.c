@@ -1,7 +1,5 @@
 #include "server/queue/evaluation.h"
 
-#include "model/placement.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,10 +19,7 @@ Evaluation *evaluation_create(const Graph *graph, uint64_t wanted) {
     return evaluation;
 }
 
-bool evaluation_offer_mask(Evaluation *evaluation, const Model *model, const uint8_t *allowed) {
-    size_t actions = (size_t)model->roles.policy.actions;
-    if (actions == 0 || !placement_is_on_gpu(model))
-        return true;
+bool evaluation_offer_mask(Evaluation *evaluation, const uint8_t *allowed, size_t actions) {
     evaluation->slot.wants_probabilities = true;
     if (allowed && (evaluation->allowed = malloc(actions)))
         evaluation->slot.allowed = memcpy(evaluation->allowed, allowed, actions);

@@ -5,11 +5,7 @@
  * is done it never changes. */
 #pragma once
 
-#include "model/model.h"
-
-typedef struct {
-    uint64_t words[2];
-} CacheKey;
+#include "server/queue/cache_key.h"
 
 typedef struct Waiter Waiter;
 typedef struct Evaluation Evaluation;
@@ -35,9 +31,9 @@ struct Evaluation {
 
 Evaluation *evaluation_create(const Graph *graph, uint64_t wanted);
 
-/* Lets the GPU mask the policy, if the model is on it. For a reply that needs only the probabilities
- * at temperature 1. Copies `allowed`, which may be NULL. Returns false without memory. */
-bool evaluation_offer_mask(Evaluation *evaluation, const Model *model, const uint8_t *allowed);
+/* Lets the GPU mask the policy. For a reply that needs only the probabilities at temperature 1.
+ * Copies `allowed`, which may be NULL. Returns false without memory. */
+bool evaluation_offer_mask(Evaluation *evaluation, const uint8_t *allowed, size_t actions);
 
 /* Frees what only the backend needed. */
 void evaluation_drop_input(Evaluation *evaluation);

@@ -50,9 +50,9 @@ Test(numbers, written_floats_read_back_through_jansson) {
 }
 
 Test(numbers, written_floats_are_short) {
-    static const char *const texts[] = {"0",         "1",      "-1",   "0.1",    "0.25", "100",
-                                        "1234.5",    "0.0001", "1e-5", "1.5e-7", "1e10", "3.4028235e38",
-                                        "1.4012985e-45"};
+    static const char *const texts[] = {
+        "0",      "1",    "-1",     "0.1",  "0.25",         "100",          "1234.5",
+        "0.0001", "1e-5", "1.5e-7", "1e10", "3.4028235e38", "1.4012985e-45"};
     for (int i = 0; i < COUNT_OF(texts); i++) {
         char text[NUMBER_MAX_CHARS + 1];
         *number_write_float(text, strtof(texts[i], NULL)) = '\0';
