@@ -5,14 +5,13 @@
 #include "server/json/powers_of_ten.h"
 
 #include <math.h>
-#include <stddef.h>
 #include <string.h>
 
 enum { CHUNK = 64 };
 
 /* The floats of a chunk that are not zero. */
 typedef struct {
-    int count;
+    int64_t count;
     double scaled[CHUNK], gaps[CHUNK];
     int32_t digits[CHUNK];       /* padded to nine, until `spell` leaves only the first */
     int32_t points[CHUNK];       /* how many of them stand before the decimal point */
@@ -59,7 +58,7 @@ static void scale(const float *values, int count, Decimals *decimals) {
 /* The nearest whole number then identifies the float, and has seven to nine digits. The nearest
  * multiple of ten may too, and is the only shorter candidate. */
 static void shorten(Decimals *decimals) {
-    for (int i = 0; i < decimals->count; i++) {
+    for (int64_t i = 0; i < decimals->count; i++) {
         double scaled = decimals->scaled[i];
         int32_t whole = (int32_t)(scaled + 0.5);
         int32_t tens = (int32_t)(scaled * 0.1 + 0.5) * 10;
@@ -74,14 +73,14 @@ static void shorten(Decimals *decimals) {
 /* By halving: eight digits into fours, twos and ones. */
 static void spell(Decimals *decimals) {
     uint16_t fours[2 * CHUNK];
-    for (int i = 0; i < decimals->count; i++) {
+    for (int64_t i = 0; i < decimals->count; i++) {
         int32_t digits = decimals->digits[i];
         int32_t five = (int32_t)((digits + 0.5) * 1e-4);
         decimals->digits[i] = (int32_t)((digits + 0.5) * 1e-8);
         fours[2 * i] = (uint16_t)(five - decimals->digits[i] * 10000);
         fours[2 * i + 1] = (uint16_t)(digits - five * 10000);
     }
-    for (int i = 0; i < 2 * decimals->count; i++) {
+    for (int64_t i = 0; i < 2 * decimals->count; i++) {
         uint16_t high = fours[i] / 100;
         uint16_t low = fours[i] % 100;
         decimals->letters[2 * i] = (uint16_t)(0x3030 + high / 10 + (high % 10 << 8));
@@ -103,7 +102,7 @@ static char *write_fraction(char *to, char first, uint64_t rest, int count, int 
     to += count;
     to[0] = 'e';
     to[1] = '-';
-    memcpy(to + 2, exponents + 2 * (ptrdiff_t)(1 - point), 2);
+    memcpy(to + 2, exponents + 2 * (int64_t)(1 - point), 2);
     return to + (3 & -is_scientific) + (point < -8);
 }
 
@@ -124,7 +123,7 @@ static char *write_large(char *to, char first, uint64_t rest, int count, int poi
 }
 
 /* Copies have fixed sizes, and may write past the number's end, within NUMBER_MAX_CHARS. */
-static char *write_decimal(char *to, const Decimals *decimals, ptrdiff_t index) {
+static char *write_decimal(char *to, const Decimals *decimals, int64_t index) {
     uint64_t rest = 0;
     memcpy(&rest, &decimals->letters[4 * index], sizeof rest);
     uint64_t values = rest - 0x3030303030303030;
@@ -136,9 +135,9 @@ static char *write_decimal(char *to, const Decimals *decimals, ptrdiff_t index) 
 }
 
 char *number_write_floats(char *to, const float *values, int64_t count) {
+    Decimals decimals = {0};
     for (int64_t first = 0; first < count; first += CHUNK) {
         int64_t end = min_i64(first + CHUNK, count);
-        Decimals decimals;
         scale(values + first, (int)(end - first), &decimals);
         shorten(&decimals);
         spell(&decimals);

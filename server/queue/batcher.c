@@ -15,7 +15,7 @@
 
 enum {
     /* Handing a job to the runner and back costs its thread about this much, so less is never worth it. */
-    HAND_OFF_NS = 15000,
+    HAND_OFF_NS = 10000,
     /* A sender that has the server to itself has nobody to share a batch with, or to hold up. A new one
      * may wait this long to be read. */
     LONE_JOB_NS = 4 * NS_PER_MS,
@@ -291,27 +291,25 @@ static bool is_short(const Batcher *batcher, const Job *job, int64_t now_ns) {
            (!job->deadline_ns || job->deadline_ns > now_ns + FAR_DEADLINE_NS);
 }
 
-/* Returns the run if the caller is to finish it. */
-static Run *place_job(Batcher *batcher, Job *job, bool shareable) {
+/* What the caller does once it has let go of the lock. */
+typedef enum { THEN_NOTHING, THEN_WAKE_RUNNER, THEN_RUN_IN_PLACE } Then;
+
+static Then place_job(Batcher *batcher, Job *job, bool shareable) {
     int64_t now_ns = clock_now_ns();
     bool was_idle = !batcher->lanes.first && batcher->unfinished_runs == 0;
     accept_job(batcher, job, shareable, now_ns);
-    job->runs_in_place = was_idle && job->unfinished > 0 && is_short(batcher, job, now_ns);
+    bool is_first = was_idle && batcher->lanes.first;
+    job->runs_in_place = is_first && is_short(batcher, job, now_ns);
     batcher->last_sender = job->sender;
     if (job->runs_in_place) {
-        Run *run = &batcher->runs[0];
-        run->is_in_place = true;
-        take_batch(batcher, run);
-        return run;
-    }
-    if (was_idle && job->unfinished > 0)
-        pthread_cond_signal(&batcher->has_work);
-    if (job->unfinished > 0 && job->deadline_ns) {
+        batcher->runs[0].is_in_place = true;
+        take_batch(batcher, &batcher->runs[0]);
+    } else if (job->unfinished > 0 && job->deadline_ns) {
         jobs_watch_deadline(&batcher->jobs, job);
         if (job->deadline_ns < batcher->next_deadline_ns)
             pthread_cond_signal(&batcher->has_news);
     }
-    return NULL;
+    return job->runs_in_place ? THEN_RUN_IN_PLACE : is_first ? THEN_WAKE_RUNNER : THEN_NOTHING;
 }
 
 Submitted batcher_submit(Batcher *batcher, Job *job, Error *error) {
@@ -323,16 +321,18 @@ Submitted batcher_submit(Batcher *batcher, Job *job, Error *error) {
     job->waiters = calloc((size_t)job->count + 1, sizeof(Waiter));
 
     Submitted submitted = SUBMIT_REFUSED;
-    Run *own_run = NULL;
+    Then then = THEN_NOTHING;
     pthread_mutex_lock(&batcher->lock);
     if (job->waiters && lanes_reserve(&batcher->lanes) ? has_room(batcher, job, shareable, error)
                                                        : error_no_memory(error)) {
-        own_run = place_job(batcher, job, shareable);
-        submitted = job->unfinished && !own_run ? SUBMIT_WAITING : SUBMIT_DONE;
+        then = place_job(batcher, job, shareable);
+        submitted = job->unfinished && !job->runs_in_place ? SUBMIT_WAITING : SUBMIT_DONE;
     }
     pthread_mutex_unlock(&batcher->lock);
-    if (own_run)
-        finish_run(batcher, own_run);
+    if (then == THEN_WAKE_RUNNER)
+        pthread_cond_signal(&batcher->has_work);
+    if (then == THEN_RUN_IN_PLACE)
+        finish_run(batcher, &batcher->runs[0]);
     if (submitted != SUBMIT_WAITING) {
         free(job->waiters);
         job->waiters = NULL;

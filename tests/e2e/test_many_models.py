@@ -42,6 +42,28 @@ def test_a_flood_on_one_model_does_not_starve_another(small, slow):
         assert server.counts()["queued_positions"] > 4000
 
 
+def test_a_tiny_network_counts_every_request_beside_a_slow_one_and_reloads(slow, tmp_path):
+    """So the same model runs now on the HTTP thread, and now in a batch."""
+    tiny = harness.echo_network(3).save(tmp_path / "tiny.onnx")
+
+    def ask(number):
+        client = Client(server.port)
+        for step in range(100):
+            scores = [number, step / 50, 0]
+            assert_close(client.evaluate(model="tiny", input=scores)["policy"], harness.masked_softmax(scores))
+
+    with Server(tiny, slow, "--cache-mb=0", "--threads=8") as server, ThreadPoolExecutor(4) as pool:
+        ask(0)
+        asking = pool.map(ask, range(1, 5))
+        for seed in range(5):
+            assert_close(server.evaluate(model="slow", input=board(seed))["value"], value_of(slow, seed))
+            assert server.request("POST", "/models/tiny/reload")[0] == 200
+        list(asking)
+        metrics = server.metrics()
+        assert server.counts()["computed_positions"] == 505
+    assert metrics['requests_total{model="tiny",status="200"}'] == metrics['batch_size_sum{model="tiny"}'] == 500
+
+
 def test_one_bad_file_in_a_folder_stops_no_other(small, tmp_path):
     (tmp_path / "Good.ONNX").write_bytes(small.read_bytes())
     (tmp_path / "bad.onnx").write_bytes(small.read_bytes()[:500])

@@ -1,6 +1,7 @@
 /* The batcher against a backend that doubles its input, and runs each batch only when let. */
 #include "kernels/clock.h"
 #include "server/queue/batcher.h"
+#include "server/threads.h"
 #include "tests/support/models.h"
 
 #include <criterion/criterion.h>
@@ -15,6 +16,7 @@ static char history[200]; /* "a4 b1 ": each batch's model and size */
 static atomic_bool failing;
 static Batcher *batcher;
 static Model *models[2];
+static const char *sender; /* of the next job */
 
 static void submit_when_let(void *name, const Batch *batch) {
     snprintf(history + strlen(history), 10, "%s%d ", (char *)name, (int)batch->count);
@@ -37,6 +39,7 @@ static const Backend gated = {
     .name = "gated", .submit = submit_when_let, .wait = report, .destroy = keep_name};
 
 static void start(size_t cache_bytes) {
+    sender = NULL;
     sem_init(&started, 0, 0);
     sem_init(&let_run, 0, 0);
     batcher = batcher_create(&(BatcherOptions){MAX_BATCH, MAX_QUEUE, cache_bytes, NULL});
@@ -78,7 +81,8 @@ static Submitted ask(Ticket *ticket, int model, float first, int count, int64_t 
                                .count = count,
                                .deadline_ns = deadline_ns,
                                .on_done = mark_done,
-                               .context = &ticket->done},
+                               .context = &ticket->done,
+                               .sender = sender},
                        .first = first};
     sem_init(&ticket->done, 0, 0);
     for (int i = 0; i < count; i++) {
@@ -209,4 +213,96 @@ Test(batcher, draining_answers_the_accepted_and_refuses_the_rest) {
     collect_all(2);
     ask(&tickets[0], 0, 1, 1, 0);
     cr_assert_eq(collect(&tickets[0]), ERROR_DRAINING);
+}
+
+/* Replaces the time that model a was measured to take, so that no test depends on a clock. */
+static Submitted ask_as(const char *who, int64_t position_ns, int count, int64_t deadline_ns) {
+    sender = who;
+    models[0]->position_ns = position_ns;
+    Submitted submitted = ask(&tickets[0], 0, 1, count, deadline_ns);
+    cr_assert_eq(collect(&tickets[0]), ERROR_NONE);
+    return submitted;
+}
+
+static const char ann[] = "Ann", bob[] = "Bob";
+
+static void start_with_a_timed_model(size_t cache_bytes) {
+    start(cache_bytes);
+    models[0]->position_ns = 1;
+    models[0]->timed_results = 1;
+}
+
+Test(batcher, a_job_runs_in_place_only_if_it_is_known_to_be_short) {
+    const int64_t minute_ns = 60LL * NS_PER_SECOND;
+    start(0);
+    let_batches_run(100);
+    cr_assert_eq(ask_as(ann, 0, 1, 0), SUBMIT_WAITING, "never timed");
+    cr_assert_gt(models[0]->position_ns, 0);
+    cr_assert_eq(ask_as(bob, 1, MAX_BATCH, 0), SUBMIT_DONE);
+    cr_assert_eq(ask_as(ann, 1, 1, clock_now_ns() + minute_ns), SUBMIT_DONE);
+    cr_assert_eq(ask_as(bob, 1, MAX_BATCH + 1, 0), SUBMIT_WAITING, "more than a batch");
+    cr_assert_eq(ask_as(NULL, 1, 1, 0), SUBMIT_WAITING, "no thread was offered");
+    cr_assert_eq(ask_as(ann, NS_PER_MS, 1, 0), SUBMIT_WAITING, "others may come to share a batch");
+    cr_assert_eq(ask_as(ann, NS_PER_MS, 1, 0), SUBMIT_DONE, "nobody came");
+    cr_assert_eq(ask_as(bob, NS_PER_MS, 1, 0), SUBMIT_WAITING);
+    cr_assert_eq(ask_as(bob, NS_PER_SECOND, 1, 0), SUBMIT_WAITING, "too long even alone");
+    models[0]->timed_results = 2;
+    cr_assert_eq(ask_as(ann, 1, 1, 0), SUBMIT_WAITING, "other results were timed");
+    cr_assert_eq(batcher_counts(batcher).computed, 2 * MAX_BATCH + 9);
+}
+
+Test(batcher, a_short_job_takes_its_turn_behind_a_batch) {
+    start_with_a_timed_model(0);
+    ask(&tickets[0], 1, 1, 1, 0);
+    sem_wait(&started);
+    sender = ann;
+    cr_assert_eq(ask(&tickets[1], 0, 1, 1, 0), SUBMIT_WAITING);
+    let_batches_run(2);
+    collect_all(2);
+    cr_assert_str_eq(history, "b1 a1 ");
+}
+
+Test(batcher, a_short_job_still_times_out) {
+    start_with_a_timed_model(0);
+    sender = ann;
+    cr_assert_eq(ask(&tickets[0], 0, 1, 1, clock_now_ns() + NS_PER_MS), SUBMIT_WAITING);
+    cr_assert_eq(collect(&tickets[0]), ERROR_TIMEOUT);
+    let_batches_run(1);
+}
+
+Test(batcher, a_failure_in_place_is_reported) {
+    start_with_a_timed_model(0);
+    let_batches_run(1);
+    sender = ann;
+    failing = true;
+    cr_assert_eq(ask(&tickets[0], 0, 1, 2, 0), SUBMIT_DONE);
+    failing = false;
+    cr_assert_eq(collect(&tickets[0]), ERROR_BACKEND);
+    cr_assert_not(batcher_is_healthy(batcher, &tickets[0].error));
+}
+
+static void *ask_in_place(void *ticket) {
+    ask(ticket, 0, 100, 1, 0);
+    return NULL;
+}
+
+Test(batcher, jobs_that_come_during_a_run_in_place_follow_it_even_in_a_drain) {
+    start_with_a_timed_model(1 << 20);
+    sender = ann;
+    Thread caller;
+    cr_assert(thread_start(&caller, ask_in_place, &tickets[0]));
+    sem_wait(&started);
+    cr_assert_eq(ask(&tickets[1], 0, 100, 1, 0), SUBMIT_WAITING); /* the one that is running */
+    cr_assert_eq(ask(&tickets[2], 0, 1, 2, 0), SUBMIT_WAITING);
+    let_batches_run(2);
+    batcher_drain(batcher);
+    for (int i = 1; i <= 2; i++) {
+        int told = 0;
+        sem_getvalue(&tickets[i].done, &told);
+        cr_assert_eq(told, 1);
+    }
+    thread_join(&caller);
+    cr_assert_eq(tickets[0].submitted, SUBMIT_DONE);
+    collect_all(3);
+    cr_assert_str_eq(history, "a1 a2 ");
 }

@@ -1,6 +1,7 @@
 #include "kernels/integers.h"
 #include "kernels/random.h"
 #include "server/json/numbers.h"
+#include "server/json/text_buffer.h"
 
 #include <criterion/criterion.h>
 #include <jansson.h>
@@ -46,6 +47,28 @@ Test(numbers, written_floats_read_back_through_jansson) {
         *number_write_float(text, value) = '\0';
         if (bits_of(jansson_reads(text)) != bits_of(value) || bits_of(strtof(text, NULL)) != bits_of(value))
             cr_assert_fail("%.9g was written as %s", value, text);
+    }
+}
+
+Test(numbers, written_lists_read_back_through_jansson) {
+    enum { LONGEST = 600 };
+    uint64_t seed = 4;
+    for (int count = 0; count <= LONGEST; count += count < 140 ? 1 : 23) {
+        float values[LONGEST] = {0};
+        for (int i = 0; i < count; i++) {
+            uint64_t bits = random_bits(&seed);
+            values[i] = float_of((uint32_t)bits &
+                                 ((bits >> 32) % 4 ? 0xdfffffff : 0x80000000)); /* finite, or a zero */
+        }
+        TextBuffer text = {0};
+        buffer_list(&text, TYPE_FLOAT, values, count);
+        json_t *list = json_loads(text.data, JSON_DECODE_INT_AS_REAL, NULL);
+        bool same = list && json_array_size(list) == (size_t)count;
+        for (int i = 0; same && i < count; i++)
+            same = bits_of((float)json_number_value(json_array_get(list, i))) == bits_of(values[i]);
+        cr_assert(same, "%s", text.data);
+        json_decref(list);
+        free(text.data);
     }
 }
 
