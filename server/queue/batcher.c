@@ -15,7 +15,7 @@
 
 enum {
     /* Handing a job to the runner and back costs its thread about this much, so less is never worth it. */
-    HAND_OFF_NS = 10000,
+    HAND_OFF_NS = 5000,
     /* A sender that has the server to itself has nobody to share a batch with, or to hold up. A new one
      * may wait this long to be read. */
     LONE_JOB_NS = 4 * NS_PER_MS,
