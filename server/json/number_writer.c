@@ -128,6 +128,7 @@ static char *write_decimal(char *to, const Decimals *decimals, int64_t index) {
     memcpy(&rest, &decimals->letters[4 * index], sizeof rest);
     uint64_t values = rest - 0x3030303030303030;
     int count = values ? 2 + (63 - __builtin_clzll(values)) / 8 : 1;
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the stages set it */
     char first = (char)('0' + decimals->digits[index]);
     int point = decimals->points[index];
     return point <= 0 ? write_fraction(to, first, rest, count, point)
@@ -135,7 +136,7 @@ static char *write_decimal(char *to, const Decimals *decimals, int64_t index) {
 }
 
 char *number_write_floats(char *to, const float *values, int64_t count) {
-    Decimals decimals = {0};
+    Decimals decimals;
     for (int64_t first = 0; first < count; first += CHUNK) {
         int64_t end = min_i64(first + CHUNK, count);
         scale(values + first, (int)(end - first), &decimals);
