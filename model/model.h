@@ -36,8 +36,8 @@ typedef struct {
     double check_error;    /* how far the engine was from its judge on the probes */
     char *fallback_reason; /* why a faster engine was passed over, or NULL */
     void *example;         /* an input record of zeros and ones that evaluates */
-    /* The batcher's, under its lock: the latest batch's time for each position, and what it computed. */
-    int64_t position_ns;
+    /* The batcher's, under its lock: the latest batch's time, its size and what it computed. */
+    int64_t timed_ns, timed_positions;
     uint64_t timed_results;
 } Model;
 

@@ -14,8 +14,8 @@
 #include <stdlib.h>
 
 enum {
-    /* Handing a job to the runner and back costs its thread about this much, so less is never worth it. */
-    HAND_OFF_NS = 5000,
+    /* What it costs a busy HTTP thread to hand a job to the runner and take it back. */
+    HAND_OFF_NS = 3000,
     /* A sender that has the server to itself has nobody to share a batch with, or to hold up. A new one
      * may wait this long to be read. */
     LONE_JOB_NS = 4 * NS_PER_MS,
@@ -89,7 +89,8 @@ static void note_pace(const Run *run, int64_t end_ns) {
     int64_t count = run->flight.batch.count;
     if (count == 0 || model->placement)
         return;
-    model->position_ns = max_i64((end_ns - run->start_ns) / count, 1);
+    model->timed_ns = end_ns - run->start_ns;
+    model->timed_positions = count;
     model->timed_results = ALL_RESULTS;
     for (int64_t i = 0; i < count; i++)
         model->timed_results &= run->slots[i].wanted;
@@ -280,14 +281,16 @@ static void accept_job(Batcher *batcher, Job *job, bool shareable, int64_t now_n
                   batcher->counts.reused - reused_before);
 }
 
-/* For a job that is all there is in the lanes. It goes by the time that the model last took. */
+/* For a job that is all there is in the lanes. It goes by the model's latest batch, and counts on no
+ * saving for having fewer positions. */
 static bool is_short(const Batcher *batcher, const Job *job, int64_t now_ns) {
     const Model *model = job->model;
     int64_t count = batcher->lanes.count;
-    return job->sender && model->position_ns > 0 &&
+    return job->sender && model->timed_positions > 0 &&
            !(job->evaluations[0]->slot.wanted & ~model->timed_results) &&
            count <= min_i64(batcher->options.max_batch, model->engine.memory.max_batch) &&
-           count * model->position_ns <= (job->sender == batcher->last_sender ? LONE_JOB_NS : HAND_OFF_NS) &&
+           max_i64(model->timed_ns, model->timed_ns * count / model->timed_positions) <=
+               (job->sender == batcher->last_sender ? LONE_JOB_NS : HAND_OFF_NS) &&
            (!job->deadline_ns || job->deadline_ns > now_ns + FAR_DEADLINE_NS);
 }
 

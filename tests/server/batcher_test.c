@@ -216,9 +216,9 @@ Test(batcher, draining_answers_the_accepted_and_refuses_the_rest) {
 }
 
 /* Replaces the time that model a was measured to take, so that no test depends on a clock. */
-static Submitted ask_as(const char *who, int64_t position_ns, int count, int64_t deadline_ns) {
+static Submitted ask_as(const char *who, int64_t timed_ns, int count, int64_t deadline_ns) {
     sender = who;
-    models[0]->position_ns = position_ns;
+    models[0]->timed_ns = timed_ns;
     Submitted submitted = ask(&tickets[0], 0, 1, count, deadline_ns);
     cr_assert_eq(collect(&tickets[0]), ERROR_NONE);
     return submitted;
@@ -228,7 +228,7 @@ static const char ann[] = "Ann", bob[] = "Bob";
 
 static void start_with_a_timed_model(size_t cache_bytes) {
     start(cache_bytes);
-    models[0]->position_ns = 1;
+    models[0]->timed_ns = models[0]->timed_positions = 1;
     models[0]->timed_results = 1;
 }
 
@@ -237,7 +237,7 @@ Test(batcher, a_job_runs_in_place_only_if_it_is_known_to_be_short) {
     start(0);
     let_batches_run(100);
     cr_assert_eq(ask_as(ann, 0, 1, 0), SUBMIT_WAITING, "never timed");
-    cr_assert_gt(models[0]->position_ns, 0);
+    cr_assert_gt(models[0]->timed_ns, 0);
     cr_assert_eq(ask_as(bob, 1, MAX_BATCH, 0), SUBMIT_DONE);
     cr_assert_eq(ask_as(ann, 1, 1, clock_now_ns() + minute_ns), SUBMIT_DONE);
     cr_assert_eq(ask_as(bob, 1, MAX_BATCH + 1, 0), SUBMIT_WAITING, "more than a batch");
@@ -246,9 +246,10 @@ Test(batcher, a_job_runs_in_place_only_if_it_is_known_to_be_short) {
     cr_assert_eq(ask_as(ann, NS_PER_MS, 1, 0), SUBMIT_DONE, "nobody came");
     cr_assert_eq(ask_as(bob, NS_PER_MS, 1, 0), SUBMIT_WAITING);
     cr_assert_eq(ask_as(bob, NS_PER_SECOND, 1, 0), SUBMIT_WAITING, "too long even alone");
+    cr_assert_eq(ask_as(bob, 2LL * NS_PER_MS, MAX_BATCH, 0), SUBMIT_WAITING, "too long with more positions");
     models[0]->timed_results = 2;
     cr_assert_eq(ask_as(ann, 1, 1, 0), SUBMIT_WAITING, "other results were timed");
-    cr_assert_eq(batcher_counts(batcher).computed, 2 * MAX_BATCH + 9);
+    cr_assert_eq(batcher_counts(batcher).computed, 3 * MAX_BATCH + 9);
 }
 
 Test(batcher, a_short_job_takes_its_turn_behind_a_batch) {
