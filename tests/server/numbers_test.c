@@ -1,6 +1,7 @@
 #include "kernels/integers.h"
 #include "kernels/random.h"
 #include "server/json/numbers.h"
+#include "server/json/text_buffer.h"
 
 #include <criterion/criterion.h>
 #include <jansson.h>
@@ -49,10 +50,32 @@ Test(numbers, written_floats_read_back_through_jansson) {
     }
 }
 
+Test(numbers, written_lists_read_back_through_jansson) {
+    enum { LONGEST = 600 };
+    uint64_t seed = 4;
+    for (int count = 0; count <= LONGEST; count += count < 140 ? 1 : 23) {
+        float values[LONGEST] = {0};
+        for (int i = 0; i < count; i++) {
+            uint64_t bits = random_bits(&seed);
+            values[i] = float_of((uint32_t)bits &
+                                 ((bits >> 32) % 4 ? 0xdfffffff : 0x80000000)); /* finite, or a zero */
+        }
+        TextBuffer text = {0};
+        buffer_list(&text, TYPE_FLOAT, values, count);
+        json_t *list = json_loads(text.data, JSON_DECODE_INT_AS_REAL, NULL);
+        bool same = list && json_array_size(list) == (size_t)count;
+        for (int i = 0; same && i < count; i++)
+            same = bits_of((float)json_number_value(json_array_get(list, i))) == bits_of(values[i]);
+        cr_assert(same, "%s", text.data);
+        json_decref(list);
+        free(text.data);
+    }
+}
+
 Test(numbers, written_floats_are_short) {
-    static const char *const texts[] = {"0",         "1",      "-1",   "0.1",    "0.25", "100",
-                                        "1234.5",    "0.0001", "1e-5", "1.5e-7", "1e10", "3.4028235e38",
-                                        "1.4013e-45"};
+    static const char *const texts[] = {
+        "0",      "1",    "-1",     "0.1",  "0.25",         "100",          "1234.5",
+        "0.0001", "1e-5", "1.5e-7", "1e10", "3.4028235e38", "1.4012985e-45"};
     for (int i = 0; i < COUNT_OF(texts); i++) {
         char text[NUMBER_MAX_CHARS + 1];
         *number_write_float(text, strtof(texts[i], NULL)) = '\0';
