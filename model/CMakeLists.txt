@@ -10,14 +10,16 @@ add_custom_command(
   DEPENDS onnx/onnx.proto)
 
 add_library(model STATIC
-  agreement.c confirm.c engine.c error.c file.c fixed_batch.c gpu_selection.c heads.c json_fields.c manifest.c
-  model.c placement.c probes.c record.c selection.c sources.c text.c
-  backends/host.c backends/host_groups.c backends/host_steps.c backends/reference.c
+  agreement.c confirm.c fixed_batch.c gpu_selection.c heads.c manifest.c model.c placement.c probes.c
+  selection.c
+  backends/engine.c backends/host.c backends/host_groups.c backends/host_steps.c
+  backends/reference.c
+  base/error.c base/file.c base/json_fields.c base/sources.c base/text.c
   builtin/builtin.c
   games/action_names.c games/board.c games/board_fit.c games/board_manifest.c games/chess.c
   games/chess_notation.c games/grid.c games/grid_text.c games/lc0.c games/plane_manifest.c games/planes.c
   graph/build.c graph/build_layout.c graph/build_math.c graph/data_type.c graph/graph.c
-  graph/operation.c graph/passes.c
+  graph/operation.c graph/passes.c graph/record.c
   onnx/import.c onnx/inputs.c onnx/lowering.c onnx/onnx_file.c onnx/tensor_data.c
   onnx/ops_attention.c onnx/ops_elementwise.c onnx/ops_index.c onnx/ops_product.c onnx/ops_random.c
   onnx/ops_recurrent.c onnx/ops_reduce.c onnx/ops_resize.c onnx/ops_shape.c onnx/ops_window.c

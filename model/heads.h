@@ -1,7 +1,7 @@
 /* From a network's raw scores to the policy and value of a reply. */
 #pragma once
 
-#include "model/record.h"
+#include "model/graph/record.h"
 #include "model/roles/roles.h"
 
 /* Writes one probability for each action. `allowed` has a 0 or 1 for each action, or is NULL for all.

@@ -1,10 +1,10 @@
 #include "model/manifest.h"
 
 #include "kernels/integers.h"
-#include "model/file.h"
+#include "model/base/file.h"
+#include "model/base/json_fields.h"
+#include "model/base/text.h"
 #include "model/games/board_manifest.h"
-#include "model/json_fields.h"
-#include "model/text.h"
 
 #include <float.h>
 #include <limits.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kernels/view.h"
+#include "model/base/sources.h"
 #include "model/games/board.h"
-#include "model/sources.h"
 
 #include <jansson.h>
 

@@ -4,7 +4,7 @@
  * Any thread may read it; one at a time may run its engine. */
 #pragma once
 
-#include "model/engine.h"
+#include "model/backends/engine.h"
 #include "model/roles/roles.h"
 
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 /* Made-up positions, for checks at load and for benchmarks. Inputs are zeros and ones, like planes. */
 #pragma once
 
-#include "model/engine.h"
+#include "model/backends/engine.h"
 #include "model/roles/roles.h"
 
 typedef struct {

@@ -4,8 +4,8 @@
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/pool.h"
 #include "model/gpu/gpu.h"
+#include "model/graph/record.h"
 #include "model/plan/plan.h"
-#include "model/record.h"
 
 typedef enum { PRECISION_AUTO, PRECISION_FP32, PRECISION_FP16 } Precision;
 

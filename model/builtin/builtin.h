@@ -1,7 +1,7 @@
 /* The Connect Four network that is served when no other is named. It loads as if from files. */
 #pragma once
 
-#include "model/embed.h"
+#include "model/base/embed.h"
 
 #define BUILTIN_MODEL_PATH "<built-in>/connect4.onnx"
 

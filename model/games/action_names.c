@@ -1,6 +1,6 @@
 #include "model/games/action_names.h"
 
-#include "model/json_fields.h"
+#include "model/base/json_fields.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
  * Cells and actions are numbered as the caller writes the board: by rows, from the top left. */
 #pragma once
 
-#include "model/error.h"
+#include "model/base/error.h"
 #include "model/games/symmetry.h"
 
 #include <jansson.h>

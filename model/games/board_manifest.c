@@ -1,11 +1,11 @@
 #include "model/games/board_manifest.h"
 
 #include "kernels/integers.h"
+#include "model/base/json_fields.h"
+#include "model/base/text.h"
 #include "model/games/grid.h"
 #include "model/games/grid_text.h"
 #include "model/games/plane_manifest.h"
-#include "model/json_fields.h"
-#include "model/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

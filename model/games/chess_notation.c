@@ -1,7 +1,7 @@
 #include "model/games/chess_notation.h"
 
 #include "kernels/integers.h"
-#include "model/text.h"
+#include "model/base/text.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Chess as text: FEN for positions, and UCI for moves. Errors read on from the field's name. */
 #pragma once
 
-#include "model/error.h"
+#include "model/base/error.h"
 #include "model/games/chess.h"
 
 #include <stddef.h>

@@ -1,7 +1,7 @@
 #include "model/games/grid_text.h"
 
-#include "model/json_fields.h"
-#include "model/text.h"
+#include "model/base/json_fields.h"
+#include "model/base/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "model/games/plane_manifest.h"
 
 #include "kernels/integers.h"
-#include "model/json_fields.h"
-#include "model/text.h"
+#include "model/base/json_fields.h"
+#include "model/base/text.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Opening the device, where every failure becomes a finding. */
 #include "kernels/integers.h"
+#include "model/base/text.h"
 #include "model/gpu/calls.h"
-#include "model/text.h"
 
 #include <stddef.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "model/gpu/finding.h"
 
 #include "kernels/integers.h"
-#include "model/text.h"
+#include "model/base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>

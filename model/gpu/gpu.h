@@ -1,7 +1,7 @@
 /* The process's one GPU: its context while it has one, and otherwise why not. Any thread may call in. */
 #pragma once
 
-#include "model/error.h"
+#include "model/base/error.h"
 #include "model/gpu/context.h"
 
 typedef struct Gpu Gpu;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/cuda/catalog.h"
-#include "model/error.h"
+#include "model/base/error.h"
 #include "model/gpu/driver.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 #include "model/gpu/shared_library.h"
 
-#include "model/text.h"
+#include "model/base/text.h"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -1,7 +1,7 @@
 #include "model/graph/build.h"
 
 #include "kernels/integers.h"
-#include "model/text.h"
+#include "model/base/text.h"
 
 #include <inttypes.h>
 #include <math.h>

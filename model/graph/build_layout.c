@@ -1,7 +1,7 @@
 /* Operations that rearrange elements. */
 #include "kernels/integers.h"
+#include "model/base/text.h"
 #include "model/graph/build.h"
-#include "model/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

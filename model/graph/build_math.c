@@ -1,6 +1,6 @@
 /* Operations that compute. Float sums, products and activations become AFFINE, which fuses. */
+#include "model/base/text.h"
 #include "model/graph/build.h"
-#include "model/text.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 /* Turns an ONNX file into a graph of one position. */
 #pragma once
 
+#include "model/base/text.h"
 #include "model/graph/graph.h"
 #include "model/manifest.h"
 #include "model/onnx/onnx_file.h"
-#include "model/text.h"
 
 /* The graph is not yet pruned and has no results, because which it needs depends on its roles. */
 typedef struct {

@@ -1,6 +1,6 @@
 #include "model/onnx/inputs.h"
 
-#include "model/json_fields.h"
+#include "model/base/json_fields.h"
 #include "model/onnx/tensor_data.h"
 
 #include <float.h>

@@ -1,7 +1,7 @@
 #include "model/onnx/lowering.h"
 
 #include "kernels/integers.h"
-#include "model/text.h"
+#include "model/base/text.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "model/onnx/onnx_file.h"
 
 #include "kernels/integers.h"
-#include "model/file.h"
+#include "model/base/file.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -1,8 +1,8 @@
 /* An ONNX file, parsed but not yet understood. */
 #pragma once
 
+#include "model/base/sources.h"
 #include "model/onnx/onnx.pb-c.h"
-#include "model/sources.h"
 
 typedef struct {
     Onnx__Model *model;

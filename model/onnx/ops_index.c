@@ -1,7 +1,7 @@
 /* Operators that read or write elements by index. */
 #include "kernels/integers.h"
+#include "model/base/text.h"
 #include "model/onnx/lowering.h"
-#include "model/text.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Operators that make constants, read shapes, or rearrange elements in a fixed way. */
 #include "kernels/integers.h"
+#include "model/base/text.h"
 #include "model/onnx/lowering.h"
 #include "model/onnx/tensor_data.h"
-#include "model/text.h"
 
 #include <math.h>
 #include <string.h>

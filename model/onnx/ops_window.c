@@ -1,7 +1,7 @@
 /* Convolution and pooling over one to three axes, in terms of the two-axis primitives. */
 #include "kernels/integers.h"
+#include "model/base/text.h"
 #include "model/onnx/lowering.h"
-#include "model/text.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 
 #include "kernels/half.h"
 #include "kernels/integers.h"
-#include "model/file.h"
-#include "model/text.h"
+#include "model/base/file.h"
+#include "model/base/text.h"
 
 #include <inttypes.h>
 #include <libgen.h>

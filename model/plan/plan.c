@@ -1,8 +1,8 @@
 #include "model/plan/plan.h"
 
+#include "model/graph/record.h"
 #include "model/plan/arena.h"
 #include "model/plan/layout.h"
-#include "model/record.h"
 
 #include <inttypes.h>
 #include <stdio.h>

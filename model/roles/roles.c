@@ -1,7 +1,7 @@
 #include "model/roles/roles.h"
 
 #include "model/graph/build.h"
-#include "model/record.h"
+#include "model/graph/record.h"
 #include "model/roles/final_ops.h"
 #include "model/roles/guess.h"
 #include "model/roles/names.h"

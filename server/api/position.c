@@ -1,7 +1,7 @@
 #include "server/api/position.h"
 
+#include "model/base/json_fields.h"
 #include "model/heads.h"
-#include "model/json_fields.h"
 #include "server/api/game_reader.h"
 #include "server/api/memory_token.h"
 #include "server/api/tensor_reader.h"

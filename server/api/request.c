@@ -2,7 +2,7 @@
 
 #include "kernels/clock.h"
 #include "kernels/integers.h"
-#include "model/json_fields.h"
+#include "model/base/json_fields.h"
 #include "model/placement.h"
 #include "server/api/game_reader.h"
 #include "server/api/views.h"

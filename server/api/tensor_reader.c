@@ -2,8 +2,8 @@
 
 #include "kernels/half.h"
 #include "kernels/integers.h"
-#include "model/json_fields.h"
-#include "model/text.h"
+#include "model/base/json_fields.h"
+#include "model/base/text.h"
 #include "server/json/base64.h"
 
 #include <inttypes.h>

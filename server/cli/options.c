@@ -1,8 +1,8 @@
 #include "server/cli/options.h"
 
 #include "kernels/integers.h"
+#include "model/base/text.h"
 #include "model/gpu/report.h"
-#include "model/text.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,7 +1,8 @@
 #include "server/http/access.h"
 
-#include "model/text.h"
+#include "model/base/text.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -87,13 +88,27 @@ static bool is_word(const char *text, size_t length, const char *word) {
     return strlen(word) == length && strncasecmp(text, word, length) == 0;
 }
 
+/* Whether a browser could send it. Anything else would be listed, and never match. */
+static bool is_origin(const char *text, size_t length) {
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+    size_t scheme = strspn(text, ALPHANUMERIC "+-.");
+    if (scheme == 0 || strncmp(text + scheme, "://", 3) != 0)
+        return false;
+    const char *host = text + scheme + 3;
+    const char *end = host + strspn(host, ALPHANUMERIC "-._");
+    if (*host == '[' && *(end = host + 1 + strspn(host + 1, ALPHANUMERIC ":.")) == ']')
+        end++;
+    else if (*host == '[' || end == host)
+        return false;
+    if (*end == ':' && isdigit((unsigned char)end[1]))
+        end += 1 + strspn(end + 1, "0123456789");
+    return end == text + length;
+}
+
 static bool check_origins(const char *list, Error *error) {
     const char *origin = NULL;
     for (size_t length = 0; next_origin(&list, &origin, &length);) {
-        const char *host = memmem(origin, length, "://", 3);
-        size_t host_length = host ? length - (size_t)(host + 3 - origin) : 0;
-        if (!is_word(origin, length, "*") && !is_word(origin, length, "null") &&
-            (host_length == 0 || memchr(host + 3, '/', host_length) || memchr(host + 3, '*', host_length)))
+        if (!is_word(origin, length, "*") && !is_word(origin, length, "null") && !is_origin(origin, length))
             return error_set(error, ERROR_BAD_VALUE,
                              "--cors-origin has \"%.*s\"; expected a scheme and a host with no path, such as "
                              "https://example.com or http://localhost:5173, or * for any",

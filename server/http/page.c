@@ -1,7 +1,7 @@
 #include "server/http/page.h"
 
 #include "kernels/integers.h"
-#include "model/embed.h"
+#include "model/base/embed.h"
 
 #include <string.h>
 

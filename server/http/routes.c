@@ -2,7 +2,7 @@
 
 #include "kernels/clock.h"
 #include "kernels/integers.h"
-#include "model/embed.h"
+#include "model/base/embed.h"
 #include "server/api/describe.h"
 #include "server/api/request.h"
 #include "server/http/health.h"

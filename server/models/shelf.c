@@ -1,7 +1,7 @@
 #include "server/models/shelf.h"
 
 #include "kernels/clock.h"
-#include "model/file.h"
+#include "model/base/file.h"
 #include "model/placement.h"
 #include "server/log.h"
 

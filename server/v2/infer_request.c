@@ -1,5 +1,5 @@
 #include "kernels/integers.h"
-#include "model/json_fields.h"
+#include "model/base/json_fields.h"
 #include "server/api/position.h"
 #include "server/api/tensor_reader.h"
 #include "server/v2/datatypes.h"

@@ -24,7 +24,10 @@ def key_flags(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def guarded(small, key_flags):
-    flags = ["--cors-origin=https://Games.example/", "--cors-origin=http://localhost:5173, http://b.example"]
+    flags = [
+        "--cors-origin=https://Games.example/",
+        "--cors-origin=http://localhost:5173, http://[::1]:80,http://b.example",
+    ]
     with Server(small, *key_flags, *flags, "--log-level=debug") as server:
         yield server
         assert not any(key in server.log() for key in (API, OLD, ADMIN)) and "POST /evaluate 401" in server.log()
@@ -124,7 +127,14 @@ def test_its_own_page_and_the_wildcard(small):
     with Server(small, BOARDEVAL_CORS_ORIGIN="*") as server:
         assert server.request("POST", "/evaluate", BODY, {"Origin": "https://a.example"})[0] == 200
         assert server.request("POST", "/models/small/reload", headers={"Origin": "https://a.example"})[0] == 403
-    assert "such as https://" in harness.run("serve", small, "--port=0", "--cors-origin=example.com/play").stderr
+
+
+@pytest.mark.parametrize(
+    "origin",
+    ["example.com/play", "['http://a', 'http://b']", "http://*.example", "http://a:", "http://[::1", "http://"],
+)
+def test_an_origin_that_no_browser_sends_is_refused(small, origin):
+    assert "such as https://" in harness.run("serve", small, "--port=0", f"--cors-origin={origin}").stderr
 
 
 def test_listening_widely_without_a_key_gets_a_warning(key_flags, tmp_path):

@@ -1,5 +1,5 @@
+#include "model/base/text.h"
 #include "model/roles/names.h"
-#include "model/text.h"
 
 #include <criterion/criterion.h>
 

@@ -44,7 +44,7 @@ static void affine_f32(const Activation *activation, const Walk *walk) {
         UNROLLED
         for (int i = 0; i < AFFINE_OPERANDS; i++) {
             if (row == 0 || repeats_change)
-                terms[i] = term_of(&walk->sheets[1 + i], row, i == AFFINE_SCALE, &repeated[i]);
+                terms[i] = term_of(&walk->sheets[1 + i], row, i == AFFINE_SCALE ? 1.0F : 0.0F, &repeated[i]);
             else
                 terms[i].data += strides[i];
         }

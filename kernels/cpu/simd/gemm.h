@@ -26,7 +26,7 @@ typedef struct {
 
 /* A tile that has the panel to itself fetches as much as it reads, and most others a quarter. */
 INLINE void prefetch_turn(Prefetch *prefetch, int vectors) {
-    uint32_t most = GEMM_STEPS * (uint32_t)vectors * sizeof(Vec);
+    uint32_t most = (uint32_t)(sizeof(Vec) * GEMM_STEPS) * (uint32_t)vectors;
 #pragma GCC unroll 16
     for (uint32_t offset = 0; offset < most; offset += LINE_BYTES) {
         if (offset == round_up(most / 4, LINE_BYTES) && prefetch->turn_bytes <= offset)

@@ -21,7 +21,7 @@ INLINE Vec vec_load_filled(const float *from, int64_t left, float fill) {
 INLINE Vec vec_largest(Vec value) {
     UNROLLED
     for (int distance = LANES / 2; distance > 0; distance /= 2) {
-        Vec other;
+        Vec other = value;
         _Pragma("GCC unroll 16") for (int lane = 0; lane < LANES; lane++) other[lane] =
             value[lane ^ distance];
         value = vec_max(other, value);

@@ -1,4 +1,4 @@
-#include "model/engine.h"
+#include "model/backends/engine.h"
 
 #include "kernels/integers.h"
 

@@ -1,7 +1,7 @@
 /* The files that a model was read from: what its version is a hash of, and what to watch. */
 #pragma once
 
-#include "model/error.h"
+#include "model/base/error.h"
 
 #include <stddef.h>
 

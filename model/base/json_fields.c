@@ -1,6 +1,6 @@
-#include "model/json_fields.h"
+#include "model/base/json_fields.h"
 
-#include "model/text.h"
+#include "model/base/text.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Reading files whole. They are copied, never mapped, since a trainer may truncate one at any time. */
 #pragma once
 
-#include "model/error.h"
+#include "model/base/error.h"
 
 #include <stddef.h>
 

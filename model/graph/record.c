@@ -1,4 +1,4 @@
-#include "model/record.h"
+#include "model/graph/record.h"
 
 #include "kernels/integers.h"
 

@@ -1,4 +1,4 @@
-#include "model/file.h"
+#include "model/base/file.h"
 
 #include "model/builtin/builtin.h"
 

@@ -1,4 +1,4 @@
-#include "model/sources.h"
+#include "model/base/sources.h"
 
 #include "kernels/integers.h"
 #include "kernels/random.h"

@@ -1,7 +1,7 @@
 /* Helpers for checking JSON that people write. */
 #pragma once
 
-#include "model/error.h"
+#include "model/base/error.h"
 
 #include <jansson.h>
 
