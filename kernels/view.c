@@ -25,10 +25,10 @@ View view_dense(void *data, Element element, const Shape *shape) {
 }
 
 View view_broadcast(const View *view, const Shape *shape) {
-    View wide = {.data = view->data, .element = view->element, .shape = *shape};
-    int added = shape->rank - view->shape.rank;
-    for (int axis = 0; axis < view->shape.rank; axis++)
-        wide.strides[added + axis] = view->shape.dims[axis] == 1 ? 0 : view->strides[axis];
+    View wide = *view;
+    wide.shape = *shape;
+    for (int axis = 0, source = view->shape.rank - shape->rank; axis < shape->rank; axis++, source++)
+        wide.strides[axis] = source < 0 || view->shape.dims[source] == 1 ? 0 : view->strides[source];
     return wide;
 }
 

@@ -22,11 +22,12 @@ static View position_view(const HostGroup *group, const Operand *operand, int64_
 /* The operand for all positions, with `rank` axes after the batch axis. */
 static View batch_view(const HostGroup *group, const Operand *operand, int rank) {
     const View *one = &operand->view;
-    View view = {.data = host_address(group, operand, 0),
-                 .element = one->element,
-                 .shape = {rank + 1, {group->count}}};
-    if (operand->buffer != NO_BUFFER)
-        view.strides[0] = group->plan->buffers[operand->buffer].bytes / element_bytes(one->element);
+    View view = position_view(group, operand, 0);
+    view.shape.rank = rank + 1;
+    view.shape.dims[0] = group->count;
+    view.strides[0] = operand->buffer == NO_BUFFER
+                          ? 0
+                          : group->plan->buffers[operand->buffer].bytes / element_bytes(one->element);
     for (int axis = 0; axis < rank; axis++) {
         int source = axis - (rank - one->shape.rank);
         view.shape.dims[axis + 1] = source < 0 ? 1 : one->shape.dims[source];

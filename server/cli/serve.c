@@ -123,8 +123,9 @@ static Http *start_http(const Options *options, Service *service, Listener *list
             "anyone who can reach %s can use this server; set --api-key-file, unless you trust the network",
             listener->url);
     HttpHandler handler = routes_handler(service);
-    int64_t threads = clamp_i64(pool_threads(service->model_options.pool) / COMPUTE_THREADS_PER_HTTP_THREAD,
-                                1, MAX_HTTP_THREADS);
+    /* A tiny network's time goes on HTTP, so two cores get two threads. */
+    int64_t cores = pool_threads(service->model_options.pool);
+    int64_t threads = clamp_i64(cores / COMPUTE_THREADS_PER_HTTP_THREAD, min_i64(cores, 2), MAX_HTTP_THREADS);
     return http_start(listener->socket, (int)min_i64(threads, service->limits.max_connections),
                       &service->limits, &handler, error);
 }

@@ -1,6 +1,7 @@
 #include "server/queue/batcher.h"
 
 #include "kernels/clock.h"
+#include "kernels/cpu/processor.h"
 #include "kernels/integers.h"
 #include "kernels/random.h"
 #include "model/placement.h"
@@ -11,11 +12,12 @@
 
 #include <inttypes.h>
 #include <sodium.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 enum {
-    /* What it costs a busy HTTP thread to hand a job to the runner and take it back. */
-    HAND_OFF_NS = 3000,
+    /* What it costs all the threads together to hand a job to the runner and take it back. */
+    HAND_OFF_NS = 10000,
     /* A sender that has the server to itself has nobody to share a batch with, or to hold up. A new one
      * may wait this long to be read. */
     LONE_JOB_NS = 4 * NS_PER_MS,
@@ -39,6 +41,7 @@ struct Batcher {
     CacheSecret secret;
     Thread runner, herald;
     Run runs[2];
+    _Atomic int64_t worth_waiting_until_ns; /* for a run in place to end; 0 if there is none */
 
     pthread_mutex_t lock;
     pthread_cond_t has_work, has_news;
@@ -129,6 +132,7 @@ static void finish_run(Batcher *batcher, Run *run) {
     if (run->is_in_place && (batcher->lanes.first || batcher->draining))
         pthread_cond_signal(&batcher->has_work);
     run->is_in_place = false;
+    atomic_store(&batcher->worth_waiting_until_ns, 0);
     pthread_mutex_unlock(&batcher->lock);
     if (has_news)
         pthread_cond_signal(&batcher->has_news);
@@ -306,6 +310,7 @@ static Then place_job(Batcher *batcher, Job *job, bool shareable) {
     batcher->last_sender = job->sender;
     if (job->runs_in_place) {
         batcher->runs[0].is_in_place = true;
+        atomic_store(&batcher->worth_waiting_until_ns, now_ns + 2 * (int64_t)HAND_OFF_NS);
         take_batch(batcher, &batcher->runs[0]);
     } else if (job->unfinished > 0 && job->deadline_ns) {
         jobs_watch_deadline(&batcher->jobs, job);
@@ -322,6 +327,11 @@ Submitted batcher_submit(Batcher *batcher, Job *job, Error *error) {
     for (int64_t i = 0; shareable && i < job->count; i++)
         job->evaluations[i]->key = cache_key(&batcher->secret, job->model, &job->evaluations[i]->slot);
     job->waiters = calloc((size_t)job->count + 1, sizeof(Waiter));
+
+    /* One job that is handed off makes the batcher busy, and so sends those after it the same way. */
+    for (int64_t until_ns;
+         (until_ns = atomic_load(&batcher->worth_waiting_until_ns)) && clock_now_ns() < until_ns;)
+        spin_once();
 
     Submitted submitted = SUBMIT_REFUSED;
     Then then = THEN_NOTHING;
