@@ -12,7 +12,7 @@ add_custom_command(
 add_library(model STATIC
   agreement.c confirm.c fixed_batch.c gpu_selection.c heads.c manifest.c model.c placement.c probes.c
   selection.c
-  backends/engine.c backends/host.c backends/host_groups.c backends/host_steps.c
+  backends/engine.c backends/host.c backends/host_groups.c backends/host_inputs.c backends/host_steps.c
   backends/reference.c
   base/error.c base/file.c base/json_fields.c base/sources.c base/text.c
   builtin/builtin.c

@@ -59,6 +59,9 @@ extern const ConvMethod conv_gemm;      /* any shape */
 extern const ConvMethod conv_depthwise; /* where conv_is_depthwise */
 extern const ConvMethod conv_narrow;    /* where conv_is_pointwise, with one group */
 extern const ConvMethod conv_winograd;  /* where conv_is_3x3 */
+extern const ConvMethod conv_planar;    /* where conv_planar_takes; its input alone is channels-first */
+
+bool conv_planar_takes(const ConvShape *shape);
 
 /* The fastest of our own methods. A `max_tile` of 0 rules out Winograd. */
 const ConvMethod *conv_choose_method(const Isa *isa, const ConvShape *shape, int max_tile);

@@ -9,6 +9,7 @@
 
 /* Few enough rows to stay in cache while every panel passes over them. */
 enum { BLOCK_ROWS = 48 };
+enum { MOST_PLANES = 8 };
 
 static Panels group_panels(const Conv *conv) {
     return panels_of(conv->isa, conv_depth(&conv->shape), conv->shape.out.channels / conv->shape.groups);
@@ -37,18 +38,32 @@ static bool needs_border(const ConvShape *shape) {
     return bordered.height != shape->in.height || bordered.width != shape->in.width;
 }
 
+/* Many planes would compete for the same cache sets. */
+bool conv_planar_takes(const ConvShape *shape) {
+    return gathers(shape) && !needs_border(shape) && shape->in.channels <= MOST_PLANES;
+}
+
+static int64_t cell_stride(const Conv *conv) {
+    return conv->method == &conv_planar ? 1 : conv->shape.in.channels;
+}
+
+static int64_t channel_stride(const Conv *conv) {
+    return conv->method == &conv_planar ? conv->shape.in.height * conv->shape.in.width : 1;
+}
+
 static int64_t weight_floats(const Conv *conv) {
     Panels panels = group_panels(conv);
     return conv->shape.groups * panels_floats(&panels) + (gathers(&conv->shape) ? panels.depth : 0);
 }
 
-static void list_depth_offsets(const ConvShape *shape, int32_t *offsets) {
+static void list_depth_offsets(const Conv *conv, int32_t *offsets) {
+    const ConvShape *shape = &conv->shape;
     int64_t width = bordered_image(shape).width;
     for (int64_t y = 0; y < shape->window.y.size; y++)
         for (int64_t x = 0; x < shape->window.x.size; x++) {
             int64_t cell = y * shape->window.y.dilation * width + x * shape->window.x.dilation;
             for (int64_t channel = 0; channel < shape->in.channels / shape->groups; channel++)
-                *offsets++ = (int32_t)(cell * shape->in.channels + channel);
+                *offsets++ = (int32_t)(cell * cell_stride(conv) + channel * channel_stride(conv));
         }
 }
 
@@ -64,7 +79,7 @@ static void pack(const Conv *conv, const float *weights, float *packed) {
         packed += panels_floats(&panels);
     }
     if (gathers(&conv->shape))
-        list_depth_offsets(&conv->shape, (int32_t *)(void *)packed);
+        list_depth_offsets(conv, (int32_t *)(void *)packed);
 }
 
 static int64_t scratch_floats(const Conv *conv, int64_t images) {
@@ -87,13 +102,16 @@ static void copy_inside_border(const ConvShape *shape, const float *in, int64_t 
 }
 
 /* Where the windows of `count` output cells start, from cell `first` of all the images. */
-static void list_row_offsets(const ConvShape *shape, int64_t first, int64_t count, int64_t *offsets) {
+static void list_row_offsets(const Conv *conv, int64_t first, int64_t count, int64_t *offsets) {
+    const ConvShape *shape = &conv->shape;
     ImageShape in = bordered_image(shape);
+    int64_t stride = cell_stride(conv);
     for (int64_t cell = first; cell < first + count;) {
         int64_t row = cell / shape->out.width;
-        int64_t y = row / shape->out.height * in.height + row % shape->out.height * shape->window.y.stride;
+        int64_t start = row / shape->out.height * image_floats(&in) +
+                        row % shape->out.height * shape->window.y.stride * in.width * stride;
         for (int64_t x = cell % shape->out.width; x < shape->out.width && cell < first + count; x++, cell++)
-            *offsets++ = (y * in.width + x * shape->window.x.stride) * in.channels;
+            *offsets++ = start + x * shape->window.x.stride * stride;
     }
 }
 
@@ -119,8 +137,8 @@ static void multiply_block(const Product *product, int64_t block, int64_t group,
                        .row_offsets = row_offsets,
                        .depth_offsets = product->depth_offsets};
     if (product->depth_offsets) {
-        list_row_offsets(&conv->shape, first_row, panel.rows, row_offsets);
-        panel.in = call->in + group * (conv->shape.in.channels / conv->shape.groups);
+        list_row_offsets(conv, first_row, panel.rows, row_offsets);
+        panel.in = call->in + group * (conv->shape.in.channels / conv->shape.groups) * channel_stride(conv);
     } else {
         Im2colRows in = im2col_rows(&conv->shape, call->in, group, first_row, panel.rows,
                                     call->scratch + worker * call->scratch_stride);
@@ -172,3 +190,4 @@ static void run(const Conv *conv, const ConvCall *call) {
 }
 
 const ConvMethod conv_gemm = {"gemm", weight_floats, pack, scratch_floats, run};
+const ConvMethod conv_planar = {"planar", weight_floats, pack, scratch_floats, run};

@@ -121,7 +121,16 @@ static int64_t cell_offset(const ImageShape *shape, int64_t image, int64_t y, in
 /* Gets the output cell at the tile's top left. */
 typedef void TileVisitor(const Part *part, WinogradTile *tile, int64_t image, int64_t y, int64_t x);
 
-/* An item is one row of tiles of one image. */
+static int64_t images_at_once(const Part *part, int64_t channels) {
+    int lanes = part->conv->isa->lanes;
+    return channels <= lanes ? WINOGRAD_BLOCK_FLOATS / lanes : 1;
+}
+
+/* An item is one row of tiles, of as many images as a transform takes at once. */
+static int64_t transform_items(const Part *part, int64_t channels) {
+    return divide_up(part->call.images, images_at_once(part, channels)) * part->tiling.y.count;
+}
+
 static inline void visit_tiles(const Part *part, int64_t begin, int64_t end, const ImageShape *shape,
                                int64_t channels, float *planes, TileVisitor *visit) {
     const AxisTiling *down = &part->tiling.y;
@@ -131,9 +140,11 @@ static inline void visit_tiles(const Part *part, int64_t begin, int64_t end, con
                          .line_stride = part->line_floats,
                          .point_stride = part->plane_floats,
                          .image_row_stride = shape->width * shape->channels,
-                         .cell_stride = shape->channels};
+                         .cell_stride = shape->channels,
+                         .image_stride = cell_offset(shape, 1, 0, 0)};
+    int64_t at_once = images_at_once(part, channels);
     for (int64_t item = begin; item < end; item++) {
-        int64_t image = item / down->count;
+        int64_t image = item / down->count * at_once;
         int64_t row = item % down->count;
         bool tall = row < down->full;
         int64_t earlier =
@@ -142,10 +153,15 @@ static inline void visit_tiles(const Part *part, int64_t begin, int64_t end, con
         int64_t narrow =
             part->kind_starts[tall ? TALL_NARROW : SHORT_NARROW] + earlier * (across->count - across->full);
         int64_t y = part->first_y + row * (down->size - 1) + min_i64(row, down->full);
+        int64_t like_rows = tall ? down->full : down->count - down->full;
         tile.height = down->size - !tall;
+        tile.images = min_i64(at_once, part->call.images - image);
         for (int64_t column = 0, x = 0; column < across->count; column++, x += tile.width) {
-            tile.width = across->size - (column >= across->full);
-            tile.points = planes + (column < across->full ? wide++ : narrow++) * row_floats;
+            bool is_wide = column < across->full;
+            tile.width = across->size - !is_wide;
+            tile.points = planes + (is_wide ? wide++ : narrow++) * row_floats;
+            tile.image_point_stride =
+                like_rows * (is_wide ? across->full : across->count - across->full) * row_floats;
             visit(part, &tile, image, y, x);
         }
     }
@@ -274,10 +290,6 @@ static int64_t multiply_items(const Part *part) {
                                   : tiling_planes(&part->tiling);
 }
 
-static int64_t transform_items(const Part *part) {
-    return part->call.images * part->tiling.y.count;
-}
-
 typedef struct {
     Part whole;
     int64_t parts;
@@ -288,9 +300,9 @@ typedef struct {
 static void run_part(Part *part, int worker) {
     part->products = part->call.scratch + worker * part->call.scratch_stride;
     part->points = part->products + (part->schedule.derives ? part->line_floats : part->plane_floats);
-    transform_inputs(part, 0, transform_items(part), worker);
+    transform_inputs(part, 0, transform_items(part, part->panels.depth), worker);
     multiplier(part)(part, 0, multiply_items(part), worker);
-    transform_outputs(part, 0, transform_items(part), worker);
+    transform_outputs(part, 0, transform_items(part, part->columns), worker);
 }
 
 static void run_bands(void *context, int64_t begin, int64_t end, int worker) {
@@ -323,12 +335,12 @@ static void share_phases(Part *part) {
     part->points = part->products + all_lines_floats(part);
     int64_t row_cost = part->tiling.x.count * tiling_planes(&part->tiling) * TRANSFORM_COST;
     int64_t cost = part->kind_starts[TILE_KINDS] * tiling_planes(&part->tiling) * panels_floats(panels);
-    pool_share(call->pool, call->worker, transform_items(part), row_cost * panels->depth, transform_inputs,
-               part);
+    pool_share(call->pool, call->worker, transform_items(part, panels->depth), row_cost * panels->depth,
+               transform_inputs, part);
     pool_share(call->pool, call->worker, multiply_items(part), cost / multiply_items(part), multiplier(part),
                part);
-    pool_share(call->pool, call->worker, transform_items(part), row_cost * panels->columns, transform_outputs,
-               part);
+    pool_share(call->pool, call->worker, transform_items(part, panels->columns), row_cost * panels->columns,
+               transform_outputs, part);
 }
 
 /* A few threads do better to repeat some work than to pass points between their caches. */

@@ -40,7 +40,7 @@ typedef struct {
 
 enum { DOT_COLUMNS = 2 };
 
-enum { WINOGRAD_MAX_TILE = 6, WINOGRAD_MAX_POINTS = WINOGRAD_MAX_TILE + 2 };
+enum { WINOGRAD_MAX_TILE = 6, WINOGRAD_MAX_POINTS = WINOGRAD_MAX_TILE + 2, WINOGRAD_BLOCK_FLOATS = 64 };
 
 /* One tile of a channels-last image, and where its transform lives. See winograd_tiling.h. */
 typedef struct {
@@ -49,6 +49,8 @@ typedef struct {
     float *points; /* point (i, j) is the padded row at `points + i * line_stride + j * point_stride` */
     int64_t line_stride, point_stride;
     int64_t image_row_stride, cell_stride; /* a cell may have more channels than are transformed */
+    /* Channels that fit one vector leave room for the same tile of more images, up to a block's worth. */
+    int64_t images, image_stride, image_point_stride;
     /* For the input transform: 1 where that edge of the tile lies in the zero padding, else 0. */
     int top, bottom, left, right;
 } WinogradTile;

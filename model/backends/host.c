@@ -9,7 +9,7 @@
 #include "kernels/cpu/pages.h"
 #include "kernels/integers.h"
 #include "model/backends/host_groups.h"
-#include "model/backends/host_steps.h"
+#include "model/backends/host_inputs.h"
 
 #include <stdlib.h>
 
@@ -18,7 +18,7 @@ typedef struct {
     const Isa *isa; /* NULL for blas */
     Pool *pool;
     Conv *convs; /* parallel to the steps */
-    bool reads_records;
+    InputRoute route;
     GroupSizes group_sizes;
     WeightCost weight_cost;
     Pages weights, working;
@@ -38,6 +38,18 @@ static void destroy(void *state) {
     free(host);
 }
 
+static bool convolves_records(const Host *host, int index) {
+    return host->route == INPUT_CONVOLVED && index == 1;
+}
+
+static const ConvMethod *method_of(const Host *host, int index, int max_tile) {
+    if (!host->isa)
+        return &conv_blas;
+    return convolves_records(host, index)
+               ? &conv_planar
+               : conv_choose_method(host->isa, &host->plan->steps[index].conv, max_tile);
+}
+
 static bool pack_weights(Host *host, int max_tile) {
     const Plan *plan = host->plan;
     int64_t winograd_weights = 0;
@@ -48,13 +60,12 @@ static bool pack_weights(Host *host, int max_tile) {
         if (!step->is_layer)
             continue;
         Conv *conv = &host->convs[i];
-        *conv =
-            (Conv){.method = host->isa ? conv_choose_method(host->isa, &step->conv, max_tile) : &conv_blas,
-                   .isa = host->isa,
-                   .shape = step->conv,
-                   .activation = step->op.activation,
-                   .max_tile = max_tile,
-                   .weight_cost = &host->weight_cost};
+        *conv = (Conv){.method = method_of(host, i, max_tile),
+                       .isa = host->isa,
+                       .shape = step->conv,
+                       .activation = step->op.activation,
+                       .max_tile = max_tile,
+                       .weight_cost = &host->weight_cost};
         floats += conv_packed_floats(conv);
         *(conv->method == &conv_winograd ? &winograd_weights : &other_weights) +=
             conv_weight_count(&step->conv);
@@ -95,7 +106,7 @@ static void *create(const BackendSetup *setup, const Isa *isa, BackendMemory *me
         *host = (Host){.plan = setup->plan,
                        .isa = isa,
                        .pool = setup->pool,
-                       .reads_records = host_reads_records(setup->plan),
+                       .route = host_input_route(isa, setup->plan),
                        .convs = calloc((size_t)setup->plan->step_count + 1, sizeof(Conv))};
     if (host && host->convs && pack_weights(host, setup->max_tile)) {
         host->group_sizes = group_sizes_of(host->plan, host->convs, &host->weight_cost, setup->max_batch);
@@ -113,17 +124,21 @@ static void *create(const BackendSetup *setup, const Isa *isa, BackendMemory *me
 static void run_layer(const Host *host, const HostGroup *group, int index, int worker) {
     const Step *step = &host->plan->steps[index];
     const Conv *conv = &host->convs[index];
-    conv->method->run(conv, &(ConvCall){
-                                .in = host_address(group, &step->in[AFFINE_X], 0),
-                                .residual = host_address(group, &step->in[AFFINE_RESIDUAL], 0),
-                                .out = host_address(group, &step->out, 0),
-                                .images = group->count * step->images,
-                                .pool = host->pool,
-                                .worker = worker,
-                                .scratch = host->working.data,
-                                .scratch_stride = host->worker_floats,
-                                .team = max_i64(1, pool_threads(host->pool) / host->groups),
-                            });
+    bool in_records = convolves_records(host, index);
+    int64_t at_once = in_records ? 1 : group->count;
+    for (int64_t first = 0; first < group->count; first += at_once)
+        conv->method->run(conv, &(ConvCall){
+                                    .in = in_records ? host_first_operand(group, first)
+                                                     : host_address(group, &step->in[AFFINE_X], first),
+                                    .residual = host_address(group, &step->in[AFFINE_RESIDUAL], first),
+                                    .out = host_address(group, &step->out, first),
+                                    .images = at_once * step->images,
+                                    .pool = host->pool,
+                                    .worker = worker,
+                                    .scratch = host->working.data,
+                                    .scratch_stride = host->worker_floats,
+                                    .team = max_i64(1, pool_threads(host->pool) / host->groups),
+                                });
 }
 
 static void profile_step(const Batch *batch, int index, int64_t start_ns) {
@@ -146,10 +161,10 @@ static void run_group(void *context, int64_t index, int64_t end, int worker) {
     for (int64_t i = 0; i < group.count; i++)
         wanted |= group.slots[i].wanted;
     int64_t start = batch->step_ns ? clock_now_ns() : 0;
-    host_load_inputs(&group, host->reads_records);
-    if (host->reads_records)
+    host_load_inputs(&group, host->route);
+    if (host->route != INPUTS_COPIED)
         profile_step(batch, 0, start);
-    for (int i = host->reads_records; i < host->plan->step_count; i++) {
+    for (int i = host->route != INPUTS_COPIED; i < host->plan->step_count; i++) {
         const Step *step = &host->plan->steps[i];
         if (!(step->needed_by & wanted))
             continue;

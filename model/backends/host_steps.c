@@ -13,7 +13,7 @@ void *host_address(const HostGroup *group, const Operand *operand, int64_t posit
            operand->start * element_bytes(operand->view.element);
 }
 
-static View position_view(const HostGroup *group, const Operand *operand, int64_t position) {
+View host_view(const HostGroup *group, const Operand *operand, int64_t position) {
     View view = operand->view;
     view.data = host_address(group, operand, position);
     return view;
@@ -22,7 +22,7 @@ static View position_view(const HostGroup *group, const Operand *operand, int64_
 /* The operand for all positions, with `rank` axes after the batch axis. */
 static View batch_view(const HostGroup *group, const Operand *operand, int rank) {
     const View *one = &operand->view;
-    View view = position_view(group, operand, 0);
+    View view = host_view(group, operand, 0);
     view.shape.rank = rank + 1;
     view.shape.dims[0] = group->count;
     view.strides[0] = operand->buffer == NO_BUFFER
@@ -34,54 +34,6 @@ static View batch_view(const HostGroup *group, const Operand *operand, int rank)
         view.strides[axis + 1] = source < 0 ? 0 : one->strides[source];
     }
     return view;
-}
-
-static bool reads(const Step *step, int buffer) {
-    for (int i = 0; i < step->in_count; i++)
-        if (step->in[i].buffer == buffer)
-            return true;
-    return false;
-}
-
-bool host_reads_records(const Plan *plan) {
-    enum { WORTHWHILE_BYTES = 4096 }; /* to set up the step for each position */
-    if (plan->step_count == 0 || plan->steps[0].op.primitive != PRIMITIVE_COPY)
-        return false;
-    const Step *first = &plan->steps[0];
-    int buffer = first->in[0].buffer;
-    bool only_reader = buffer != NO_BUFFER && plan->buffers[buffer].bytes >= WORTHWHILE_BYTES;
-    for (int i = 1; i < plan->step_count; i++)
-        only_reader = only_reader && !reads(&plan->steps[i], buffer);
-    for (int i = 0; i < plan->graph->results.count; i++)
-        only_reader = only_reader && plan->results[i].buffer != buffer;
-    return only_reader;
-}
-
-static void copy_from_record(const HostGroup *group, const char *input, int64_t position) {
-    const Step *step = &group->plan->steps[0];
-    View out = position_view(group, &step->out, position);
-    View in = step->in[0].view;
-    in.data = (char *)input + step->in[0].start * element_bytes(in.element);
-    if (!strided_copy(&out, &in))
-        plain_copy(&out, &in);
-}
-
-void host_load_inputs(const HostGroup *group, bool with_first_step) {
-    const Plan *plan = group->plan;
-    const Ports *inputs = &plan->graph->inputs;
-    int64_t offset = 0;
-    for (int i = 0; i < inputs->count; i++) {
-        const Operand *input = &plan->inputs[i];
-        for (int64_t position = 0; position < group->count; position++) {
-            const char *from = (const char *)group->slots[position].input + offset;
-            if (with_first_step && input->buffer == plan->steps[0].in[0].buffer)
-                copy_from_record(group, from, position);
-            else
-                memcpy(host_address(group, input, position), from,
-                       (size_t)plan->buffers[input->buffer].bytes);
-        }
-        offset += record_room(inputs->items[i].tensor);
-    }
 }
 
 static void store_result(const HostGroup *group, int index, char **ends) {
@@ -97,7 +49,7 @@ static void store_result(const HostGroup *group, int index, char **ends) {
             memcpy(ends[position], host_address(group, result, position), bytes);
         } else {
             View out = tensor_view(tensor, ends[position]);
-            View in = position_view(group, result, position);
+            View in = host_view(group, result, position);
             plain_copy(&out, &in);
         }
         ends[position] += room;
@@ -142,9 +94,9 @@ void host_run_step(const HostGroup *group, const Step *step) {
     }
     for (int64_t position = 0; position < group->count; position++) {
         Slot *slot = &group->slots[position];
-        View out = position_view(group, &step->out, position);
+        View out = host_view(group, &step->out, position);
         for (int i = 0; i < step->in_count; i++)
-            in[i] = position_view(group, &step->in[i], position);
+            in[i] = host_view(group, &step->in[i], position);
         if (group->isa && step->op.primitive == PRIMITIVE_POOLING &&
             run_on_vectors(group->isa, step, &out, in))
             continue;

@@ -16,11 +16,8 @@ typedef struct {
 
 /* The operand's first element for one position. NULL if it is absent. */
 void *host_address(const HostGroup *group, const Operand *operand, int64_t position);
+View host_view(const HostGroup *group, const Operand *operand, int64_t position);
 
-/* Whether the first step is a copy, such as a transpose, that can read an input where it arrives. */
-bool host_reads_records(const Plan *plan);
-
-void host_load_inputs(const HostGroup *group, bool with_first_step);
 void host_run_step(const HostGroup *group, const Step *step);
 /* `wanted` is all that any of the positions wants. */
 void host_store_results(const HostGroup *group, uint64_t wanted);

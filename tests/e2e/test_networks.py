@@ -66,6 +66,27 @@ def test_part_of_a_large_second_input_is_transposed(reused, tmp_path):
     assert_agrees(net.save(tmp_path / "net.onnx"))
 
 
+@pytest.mark.parametrize("before", ["nothing", "swap", "crop", "reshape", "second reader", "residual"])
+def test_a_first_layer_without_padding_on_large_planes(before, tmp_path):
+    """It reads the planes where they arrive, unless anything else stands between or needs the copy."""
+    net = Network()
+    x = planes = net.input("planes", ["batch", 4, 24, 24])
+    if before == "swap":
+        x = net.apply("Transpose", x, perm=[0, 1, 3, 2])
+    elif before == "crop":
+        x = net.apply("Slice", x, [1], [23], [3])
+    elif before == "reshape":
+        x = net.apply("Reshape", x, [0, 2, 36, 32])
+    weights = net.weights(6, 2 if before == "reshape" else 4, 4, 4)
+    y = net.apply("Conv", x, weights, strides=[2, 2])
+    if before == "second reader":
+        net.output("z", net.apply("Conv", planes, net.weights(3, 4, 2, 2)))
+    elif before == "residual":
+        y = net.apply("Add", y, net.input("other", ["batch", 6, 11, 11]))
+    net.output("y", y)
+    assert_agrees(net.save(tmp_path / "net.onnx"))
+
+
 def test_the_portable_instruction_set(small):
     assert_agrees(small, "--isa", "portable", backends=["cpu"])
 

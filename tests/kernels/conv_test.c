@@ -139,6 +139,16 @@ static void check(const Problem *problem, Conv conv, const WinogradSchedule *for
     array_free(&out);
 }
 
+static void check_planar(Problem problem, const Isa *isa) {
+    const ImageShape *image = &problem.shape.in;
+    View from = channels_last(problem.in.data, problem.images, image);
+    problem.in = array_poisoned(problem.in.count);
+    View to = view_dense(problem.in.data, ELEMENT_F32, &from.shape);
+    plain_copy(&to, &from);
+    check(&problem, (Conv){.method = &conv_planar, .isa = isa}, NULL);
+    array_free(&problem.in);
+}
+
 /* Checks every method that takes the shape, on every instruction set. */
 static void check_all(Problem problem, int max_tile, int weight_load_cost) {
 #ifndef CROSS_BUILD
@@ -148,6 +158,8 @@ static void check_all(Problem problem, int max_tile, int weight_load_cost) {
     WeightCost cost = flat_cost(weight_load_cost);
     for (int i = 0; tested_isa(i); i++) {
         check(&problem, (Conv){.method = &conv_gemm, .isa = tested_isa(i)}, NULL);
+        if (conv_planar_takes(&problem.shape))
+            check_planar(problem, tested_isa(i));
         if (conv_is_depthwise(&problem.shape))
             check(&problem, (Conv){.method = &conv_depthwise, .isa = tested_isa(i)}, NULL);
         if (conv_is_pointwise(&problem.shape) && problem.shape.groups == 1)
@@ -233,6 +245,15 @@ Test(conv, many_images_go_in_chunks) {
     check_all(make_problem((ImageShape){7, 8, 8}, 9, 1, same_3x3, 31, &seed), WINOGRAD_MAX_TILE, 8);
 }
 
+Test(conv, images_of_one_vector_are_transformed_together) {
+    uint64_t seed = 14;
+    for (int64_t channels = 3; channels <= 16; channels += channels % 4 ? 1 : channels - 1)
+        for (int64_t images = 3; images <= 19; images += 8)
+            check_all(make_problem((ImageShape){13, 7 + images % 3, channels}, 19 - channels, 1, same_3x3,
+                                   images, &seed),
+                      WINOGRAD_MAX_TILE, 0);
+}
+
 Test(conv, fewer_planes_are_loaded_when_few_images_share_them) {
     ConvShape shape = {{6, 7, 128}, {6, 7, 128}, 1, same_3x3};
     WeightCost cost = flat_cost(16);
@@ -266,6 +287,19 @@ Test(conv, strides_dilations_and_groups) {
         check_all(make_problem((ImageShape){11 + i % 3, 11 + i % 2, groups * (1 + i % 3)},
                                groups * (1 + i % 4 * 3), groups, window, 2, &seed),
                   WINOGRAD_MAX_TILE, 0);
+    }
+}
+
+Test(conv, windows_without_padding) {
+    uint64_t seed = 15;
+    for (int64_t i = 0; i < 24; i++) {
+        Window window = {{2 + i % 4, 1 + i % 3, 1 + i % 2, 0, 0},
+                         {1 + i % 5, 1 + i / 12, 1 + i / 6 % 2, 0, 0}};
+        int64_t groups = 1 + i / 3 % 2;
+        Problem problem = make_problem((ImageShape){12, 15, groups * (1 + i % 4)}, groups * (1 + i), groups,
+                                       window, 3, &seed);
+        cr_assert(conv_planar_takes(&problem.shape));
+        check_all(problem, 0, 0);
     }
 }
 

@@ -26,33 +26,43 @@ INLINE void affine_vector(float *out, const Term *terms, Clamp clamp, int64_t i,
     vec_store_up_to(out + i, vec_clamp(clamp, sum), left);
 }
 
-static void affine_f32(const Activation *activation, const Walk *walk) {
-    int64_t columns = walk->columns;
-    Clamp clamp = clamp_of(activation);
-    Vec repeated[AFFINE_OPERANDS];
-    Term terms[AFFINE_OPERANDS] = {0};
-    int64_t strides[AFFINE_OPERANDS];
-    bool repeats_change = false; /* from row to row */
-    UNROLLED
-    for (int i = 0; i < AFFINE_OPERANDS; i++) {
-        const Sheet *sheet = &walk->sheets[1 + i];
-        strides[i] = sheet->column_stride ? sheet->row_stride : 0;
-        repeats_change |= sheet->row_stride != strides[i];
-    }
-    Sheet out = walk->sheets[0];
-    for (int64_t row = 0, rows = walk->rows; row < rows; row++) {
-        UNROLLED
-        for (int i = 0; i < AFFINE_OPERANDS; i++) {
-            if (row == 0 || repeats_change)
-                terms[i] = term_of(&walk->sheets[1 + i], row, i == AFFINE_SCALE ? 1.0F : 0.0F, &repeated[i]);
-            else
-                terms[i].data += strides[i];
-        }
+INLINE void affine_rows(Sheet out, Term *terms, const int64_t *strides, Clamp clamp, int64_t rows,
+                        int64_t columns) {
+    for (int64_t row = 0; row < rows; row++) {
         int64_t i = 0;
         for (; i + LANES <= columns; i += LANES)
             affine_vector(sheet_row_f32(&out, row), terms, clamp, i, LANES);
         if (i < columns)
             affine_vector(sheet_row_f32(&out, row), terms, clamp, i, columns - i);
+        UNROLLED
+        for (int term = 0; term < AFFINE_OPERANDS; term++)
+            ADVANCE(terms[term].data, strides[term]);
+    }
+}
+
+static void affine_f32(const Activation *activation, const Walk *walk) {
+    int64_t columns = walk->columns;
+    Clamp clamp = clamp_of(activation);
+    int64_t strides[AFFINE_OPERANDS];
+    int64_t alike = walk->rows; /* rows that repeat the same numbers */
+    UNROLLED
+    for (int i = 0; i < AFFINE_OPERANDS; i++) {
+        const Sheet *sheet = &walk->sheets[1 + i];
+        strides[i] = sheet->column_stride ? sheet->row_stride : 0;
+        alike = sheet->row_stride == strides[i] ? alike : 1;
+    }
+    Sheet out = walk->sheets[0];
+    for (int64_t row = 0; row < walk->rows; row += alike) {
+        Vec repeated[AFFINE_OPERANDS];
+        Term terms[AFFINE_OPERANDS];
+        UNROLLED
+        for (int i = 0; i < AFFINE_OPERANDS; i++)
+            terms[i] = term_of(&walk->sheets[1 + i], row, i == AFFINE_SCALE ? 1.0F : 0.0F, &repeated[i]);
+        Sheet some = {sheet_row_f32(&out, row), out.row_stride, 1};
+        if (columns == LANES) /* the loop along a row would cost more than the row */
+            affine_rows(some, terms, strides, clamp, alike, LANES);
+        else
+            affine_rows(some, terms, strides, clamp, alike, columns);
     }
     activate_rows(activation, out.data, walk->rows, columns, out.row_stride);
 }

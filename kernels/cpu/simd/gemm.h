@@ -129,9 +129,10 @@ INLINE void finish_tile(GemmForm form, int rows, int vectors, const GemmPanel *p
 /* A small tile deals its steps out to several chains of sums. */
 INLINE void sum_tile(GemmForm form, int rows, int vectors, Operands from, int64_t depth, Prefetch *prefetch,
                      Sums sums[GEMM_STEPS]) {
-    int chains = rows * vectors >= GEMM_MIN_SUMS - 2 * (form == FORM_DERIVED) ? 1
-                 : rows * vectors > 2                                         ? 2
-                                                                              : GEMM_STEPS;
+    bool waits_on_loads = form == FORM_DERIVED || vectors == 1;
+    int chains = rows * vectors >= GEMM_MIN_SUMS - 2 * waits_on_loads ? 1
+                 : rows * vectors > 2                                 ? 2
+                                                                      : GEMM_STEPS;
     UNROLLED
     for (int chain = 0; chain < chains; chain++) {
         EACH_SUM sums[chain][row][v] = vec_splat(0);

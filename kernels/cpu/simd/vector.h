@@ -96,8 +96,19 @@ INLINE Vec vec_load_first(const float *from, int64_t count) {
     return _mm256_maskload_ps(from, first_lanes(count));
 }
 
+/* In pieces, since a masked store is microcoded on Zen 3. */
 INLINE void vec_store_first(float *to, Vec value, int64_t count) {
-    _mm256_maskstore_ps(to, first_lanes(count), value);
+    __m128 rest = _mm256_castps256_ps128(value);
+    if (count & 4) {
+        _mm_storeu_ps(to, rest);
+        rest = _mm256_extractf128_ps(value, 1);
+    }
+    if (count & 2) {
+        _mm_storeu_si64(to + (count & 4), _mm_castps_si128(rest));
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (count & 1)
+        to[count - 1] = rest[0];
 }
 #else
 INLINE Vec vec_min(Vec bound, Vec x) {

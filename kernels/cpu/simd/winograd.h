@@ -9,7 +9,7 @@
 #include "kernels/cpu/simd/activate.h"
 #include "kernels/integers.h"
 
-enum { BLOCK_CHANNELS = 64, BLOCK_VECTORS = BLOCK_CHANNELS / LANES };
+enum { BLOCK_CHANNELS = WINOGRAD_BLOCK_FLOATS, BLOCK_VECTORS = BLOCK_CHANNELS / LANES };
 
 typedef Vec Block[WINOGRAD_MAX_POINTS][WINOGRAD_MAX_POINTS][BLOCK_VECTORS];
 
@@ -104,6 +104,23 @@ INLINE int64_t block_channels(int64_t channels) {
                : BLOCK_CHANNELS;
 }
 
+/* The vectors of a block's cell: successive channels, or successive images if there are several. */
+typedef struct {
+    int64_t whole, count, left; /* those after the whole ones have `left` floats */
+    int64_t cell_step, point_step, bias_step;
+} Vectors;
+
+INLINE Vectors vectors_of(const WinogradTile *tile, int64_t channels) {
+    if (tile->images == 1)
+        return (Vectors){channels / LANES, divide_up(channels, LANES), channels % LANES, LANES, LANES, LANES};
+    return (Vectors){channels / LANES * tile->images,
+                     tile->images,
+                     channels % LANES,
+                     tile->image_stride,
+                     tile->image_point_stride,
+                     0};
+}
+
 static const float zero_cell[BLOCK_CHANNELS];
 
 /* One column of cells, from its second. The first and last may be padding, so they stand apart. */
@@ -120,7 +137,7 @@ INLINE void forward_column(int size, CellColumn cells, int64_t left, Block block
         const float *cell = i == 0          ? cells.first
                             : i == size + 1 ? cells.last
                                             : cells.second + (i - 1) * cells.stride;
-        d[i] = vec_load_up_to(cell + v * LANES, left);
+        d[i] = vec_load_up_to(cell, left);
     }
     forward(size, d, points);
     UNROLLED
@@ -128,26 +145,30 @@ INLINE void forward_column(int size, CellColumn cells, int64_t left, Block block
         block[i][j][v] = points[i];
 }
 
-SPECIALISED void forward_columns(int size, const WinogradTile *tile, const float *in, int64_t channels,
+SPECIALISED void forward_columns(int size, const WinogradTile *tile, const float *in, Vectors vectors,
                                  Block block) {
     int64_t stride = tile->image_row_stride;
     int64_t cell_stride = tile->cell_stride;
     bool top = tile->top;
     bool bottom = tile->bottom;
+    int64_t step = vectors.cell_step;
     for (int j = tile->left, end = tile->width + 2 - tile->right; j < end; j++, in += cell_stride) {
         const float *second = top ? in : in + stride;
         CellColumn cells = {top ? zero_cell : in, second, bottom ? zero_cell : second + size * stride,
                             stride};
-        int64_t v = 0;
-        for (; v < channels / LANES; v++)
-            forward_column(size, cells, LANES, block, j, v);
-        if (channels % LANES)
-            forward_column(size, cells, channels % LANES, block, j, v);
+        for (int64_t v = 0; v < vectors.count; v++) {
+            if (v < vectors.whole)
+                forward_column(size, cells, LANES, block, j, v);
+            else
+                forward_column(size, cells, vectors.left, block, j, v);
+            cells.first += top ? 0 : step;
+            cells.second += step;
+            cells.last += bottom ? 0 : step;
+        }
     }
 }
 
-SPECIALISED void forward_rows(int size, const WinogradTile *tile, float *line, int64_t channels,
-                              Block block) {
+SPECIALISED void forward_rows(int size, const WinogradTile *tile, float *line, Vectors vectors, Block block) {
     int64_t line_stride = tile->line_stride;
     int64_t stride = tile->point_stride;
     bool left = tile->left;
@@ -155,7 +176,7 @@ SPECIALISED void forward_rows(int size, const WinogradTile *tile, float *line, i
     for (int i = 0, lines = tile->height + 2; i < lines; i++, line += line_stride) {
         const float *first = left ? zero_cell : (const float *)block[i][0];
         const float *last = right ? zero_cell : (const float *)block[i][size + 1];
-        for (int64_t v = 0; v * LANES < channels; v++) {
+        for (int64_t v = 0; v < vectors.count; v++) {
             Vec d[WINOGRAD_MAX_POINTS];
             Vec points[WINOGRAD_MAX_POINTS];
             UNROLLED
@@ -166,7 +187,7 @@ SPECIALISED void forward_rows(int size, const WinogradTile *tile, float *line, i
             forward(size, d, points);
             UNROLLED
             for (int j = 0; j < size + 2; j++)
-                vec_store(line + j * stride + v * LANES, points[j]);
+                vec_store(line + j * stride + v * vectors.point_step, points[j]);
         }
     }
 }
@@ -175,23 +196,23 @@ static void winograd_input_f32(const WinogradTile *tile, const float *in) {
     Block block;
     int64_t step = block_channels(tile->channels);
     for (int64_t first = 0; first < tile->channels; first += step) {
-        int64_t channels = min_i64(step, tile->channels - first);
-        FOR_SIZE(tile->height, forward_columns, tile, in + first, channels, block)
-        FOR_SIZE(tile->width, forward_rows, tile, tile->points + first, channels, block)
+        Vectors vectors = vectors_of(tile, min_i64(step, tile->channels - first));
+        FOR_SIZE(tile->height, forward_columns, tile, in + first, vectors, block)
+        FOR_SIZE(tile->width, forward_rows, tile, tile->points + first, vectors, block)
     }
 }
 
-SPECIALISED void backward_rows(int size, const WinogradTile *tile, const float *line, int64_t channels,
+SPECIALISED void backward_rows(int size, const WinogradTile *tile, const float *line, Vectors vectors,
                                Block block) {
     int64_t line_stride = tile->line_stride;
     int64_t stride = tile->point_stride;
     for (int i = 0, lines = tile->height + 2; i < lines; i++, line += line_stride)
-        for (int64_t v = 0; v * LANES < channels; v++) {
+        for (int64_t v = 0; v < vectors.count; v++) {
             Vec points[WINOGRAD_MAX_POINTS];
             Vec y[WINOGRAD_MAX_TILE];
             UNROLLED
             for (int j = 0; j < size + 2; j++)
-                points[j] = vec_load(line + j * stride + v * LANES);
+                points[j] = vec_load(line + j * stride + v * vectors.point_step);
             backward(size, points, -vec_splat(0), y); /* adding -0 changes nothing, so it is dropped */
             UNROLLED
             for (int x = 0; x < size; x++)
@@ -207,35 +228,37 @@ typedef struct {
     Clamp clamp;
 } Destination;
 
-INLINE void backward_column(int size, Destination to, int64_t left, Block block, int x, int64_t v) {
+INLINE void backward_column(int size, Destination to, int64_t at, int64_t left, Block block, int x,
+                            int64_t v) {
     Vec points[WINOGRAD_MAX_POINTS];
     Vec y[WINOGRAD_MAX_TILE];
     UNROLLED
     for (int i = 0; i < size + 2; i++)
         points[i] = block[i][x][v];
-    backward(size, points, vec_load(to.bias + v * LANES), y);
+    backward(size, points, vec_load(to.bias), y);
     if (to.residual) {
         UNROLLED
         for (int k = 0; k < size; k++)
-            y[k] += vec_load_up_to(to.residual + k * to.stride + v * LANES, left);
+            y[k] += vec_load_up_to(to.residual + at + k * to.stride, left);
     }
     UNROLLED
     for (int k = 0; k < size; k++)
-        vec_store_up_to(to.out + k * to.stride + v * LANES, vec_clamp(to.clamp, y[k]), left);
+        vec_store_up_to(to.out + at + k * to.stride, vec_clamp(to.clamp, y[k]), left);
 }
 
-SPECIALISED void backward_columns(int size, const WinogradTile *tile, Destination first, int64_t channels,
+SPECIALISED void backward_columns(int size, const WinogradTile *tile, Destination first, Vectors vectors,
                                   Block block) {
     int64_t cell_stride = tile->cell_stride;
     for (int x = 0, width = tile->width; x < width; x++) {
         Destination to = first;
-        to.out += x * cell_stride;
-        to.residual = to.residual ? to.residual + x * cell_stride : NULL;
-        int64_t v = 0;
-        for (; v < channels / LANES; v++)
-            backward_column(size, to, LANES, block, x, v);
-        if (channels % LANES)
-            backward_column(size, to, channels % LANES, block, x, v);
+        for (int64_t v = 0, at = x * cell_stride; v < vectors.count; v++) {
+            if (v < vectors.whole)
+                backward_column(size, to, at, LANES, block, x, v);
+            else
+                backward_column(size, to, at, vectors.left, block, x, v);
+            at += vectors.cell_step;
+            to.bias += vectors.bias_step;
+        }
     }
 }
 
@@ -243,15 +266,16 @@ static void winograd_output_f32(const WinogradTile *tile, const Epilogue *epilog
     Block block;
     int64_t step = block_channels(tile->channels);
     for (int64_t first = 0; first < tile->channels; first += step) {
-        int64_t channels = min_i64(step, tile->channels - first);
+        Vectors vectors = vectors_of(tile, min_i64(step, tile->channels - first));
         Destination to = {out + first, epilogue->bias + first,
                           epilogue->residual ? epilogue->residual + first : NULL, tile->image_row_stride,
                           clamp_of(&epilogue->activation)};
-        FOR_SIZE(tile->width, backward_rows, tile, tile->points + first, channels, block)
-        FOR_SIZE(tile->height, backward_columns, tile, to, channels, block)
+        FOR_SIZE(tile->width, backward_rows, tile, tile->points + first, vectors, block)
+        FOR_SIZE(tile->height, backward_columns, tile, to, vectors, block)
     }
-    if (needs_second_pass(&epilogue->activation))
+    for (int64_t image = 0; needs_second_pass(&epilogue->activation) && image < tile->images; image++)
         for (int y = 0; y < tile->height; y++)
-            activate_rows(&epilogue->activation, out + y * tile->image_row_stride, tile->width,
+            activate_rows(&epilogue->activation,
+                          out + image * tile->image_stride + y * tile->image_row_stride, tile->width,
                           tile->channels, tile->cell_stride);
 }
