@@ -1,6 +1,7 @@
 """ONNX's own node tests, for every operator that docs/models.md lists."""
 
 import collections
+import json
 import re
 import warnings
 
@@ -69,7 +70,7 @@ def outcome(case, path):
             make_constant(name)
     while True:
         onnx.save(model, path)
-        done = harness.run("inspect", path, "--backend", "reference")
+        done = harness.run("inspect", path, "--backend", "reference", "--json")
         if done.returncode == 0:
             break
         needed = [name for name in feed if f'"{name}" depends on the position' in done.stderr]
@@ -93,7 +94,7 @@ def outcome(case, path):
         for result in reply["results"]:
             for name, value in expected.items():
                 compare(result["outputs"][name], value, case)
-    shapes = {output["name"]: output["shape"] for output in harness.inspect(path)["outputs"]}
+    shapes = {output["name"]: output["shape"] for output in json.loads(done.stdout)["outputs"]}
     assert all(shapes[name] == list(value.shape) for name, value in expected.items()), shapes
     return "disputed" if case.name == DISPUTED else "passed"
 

@@ -1,4 +1,5 @@
-/* Runs each test in a process of its own, as Criterion does. A race makes that process fail. */
+/* Runs each test in a process of its own, as Criterion does. A race makes that process fail.
+ * An argument names a suite to leave out. */
 #include "tests/support/runner/criterion/criterion.h"
 
 #include <sys/wait.h>
@@ -30,11 +31,11 @@ static bool passes(const TestEntry *test) {
     return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
-int main(void) {
+int main(int count, char **arguments) {
     int passed = 0;
     int failed = 0;
     for (const TestEntry *test = entries; test; test = test->next) {
-        if (!test->name)
+        if (!test->name || (count > 1 && strcmp(test->suite, arguments[1]) == 0))
             continue;
         if (passes(test)) {
             passed++;
