@@ -7,8 +7,8 @@ enum { CACHE_BYTES = 10 << 20 }; /* the part of a shared last cache that a core 
 WeightCost weight_cost_of(const Isa *isa, int64_t winograd_weights, int64_t other_weights) {
     double lanes = fmax(isa->lanes, 8);
 #if defined(__x86_64__)
-    if (__builtin_cpu_is("intel")) /* Skylake loads 17 GB/s from its last cache, and 9 from memory */
-        return (WeightCost){0.8 * lanes, 1.6 * lanes, winograd_weights, other_weights};
+    if (__builtin_cpu_is("intel")) /* rounded up from a Skylake core's 17 GB/s in cache, and 9 outside */
+        return (WeightCost){lanes, 2 * lanes, winograd_weights, other_weights};
 #endif
     /* Measured on Zen 3 with AVX2, and on Zen 4 with AVX-512. */
     return (WeightCost){lanes / 2, 8 + lanes / 2, winograd_weights, other_weights};
