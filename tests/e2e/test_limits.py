@@ -45,7 +45,8 @@ def test_a_trickle_is_cut_off(small, start):
 
 def test_the_clock_stops_while_the_server_computes(slow):
     with Server(slow, "--backend=reference", "--threads=1", "--client-timeout=0.5", "--cache-mb=0") as server:
-        server.send("POST", "/evaluate", {"positions": [{"input": harness.packed("bits", board(0))}] * 300})
+        count = {"build-tsan": 30, "build-asan": 100}.get(harness.BINARY.parent.name, 300)  # over a second on each
+        server.send("POST", "/evaluate", {"positions": [{"input": harness.packed("bits", board(0))}] * count})
         assert server.receive()[0] == 200
 
 

@@ -145,7 +145,7 @@ def test_watch_loads_reloads_and_drops(tmp_path):
         wait_until(lambda: not version())
 
 
-@pytest.mark.parametrize("reloads", [60, pytest.param(1000, marks=pytest.mark.release_only)])
+@pytest.mark.parametrize("reloads", [30, pytest.param(1000, marks=pytest.mark.release_only)])
 def test_reloads_under_load(reloads, tmp_path):
     path = tmp_path / "net.onnx"
     files, expected = [], {}

@@ -112,7 +112,9 @@ class Grower:
         return self.net.apply(self.pick(["MaxPool", "AveragePool"]), x, kernel_shape=[2, 3], pads=[1, 1, 0, 1]), shape
 
 
-@pytest.mark.parametrize("first_seed", range(0, 200, 50))
+@pytest.mark.parametrize(
+    "first_seed", [0, 50, *(pytest.param(seed, marks=pytest.mark.release_only) for seed in (100, 150))]
+)
 def test_random_graphs(first_seed, tmp_path):
     for seed in range(first_seed, first_seed + 50):
         assert_agrees(Grower(seed).grow(25).save(tmp_path / f"{seed}.onnx"), backends=["cpu"])

@@ -249,6 +249,7 @@ def test_sampled_branches_give_a_policy_and_fresh_samples(tmp_path):
     )
 
 
+@pytest.mark.release_only
 def test_the_printed_manifest_keeps_every_published_networks_roles(shared_nets, tmp_path):
     for model in shared_nets.glob("*.onnx"):
         report = inspect(model)
