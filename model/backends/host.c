@@ -38,14 +38,10 @@ static void destroy(void *state) {
     free(host);
 }
 
-static bool convolves_records(const Host *host, int index) {
-    return host->route == INPUT_CONVOLVED && index == 1;
-}
-
 static const ConvMethod *method_of(const Host *host, int index, int max_tile) {
     if (!host->isa)
         return &conv_blas;
-    return convolves_records(host, index)
+    return host->route == INPUT_CONVOLVED && index == 1
                ? &conv_planar
                : conv_choose_method(host->isa, &host->plan->steps[index].conv, max_tile);
 }
@@ -124,7 +120,7 @@ static void *create(const BackendSetup *setup, const Isa *isa, BackendMemory *me
 static void run_layer(const Host *host, const HostGroup *group, int index, int worker) {
     const Step *step = &host->plan->steps[index];
     const Conv *conv = &host->convs[index];
-    bool in_records = convolves_records(host, index);
+    bool in_records = conv->method == &conv_planar;
     int64_t at_once = in_records ? 1 : group->count;
     for (int64_t first = 0; first < group->count; first += at_once)
         conv->method->run(conv, &(ConvCall){

@@ -23,8 +23,7 @@ static int reader_count(const Plan *plan, int buffer) {
 static bool interleaves_planes(const Step *copy, const ImageShape *image) {
     const View *out = &copy->out.view;
     return shape_equal(&out->shape, &(Shape){4, {1, image->channels, image->height, image->width}}) &&
-           out->strides[1] == 1 && out->strides[2] == image->width * image->channels &&
-           out->strides[3] == image->channels && shape_equal(&copy->in[0].view.shape, &out->shape) &&
+           layout_is_packed(out, &ORDER_CHANNELS_LAST) && shape_equal(&copy->in[0].view.shape, &out->shape) &&
            layout_is_packed(&copy->in[0].view, &ORDER_ROW_MAJOR);
 }
 
@@ -52,10 +51,11 @@ InputRoute host_input_route(const Isa *isa, const Plan *plan) {
 const void *host_first_operand(const HostGroup *group, int64_t position) {
     const Plan *plan = group->plan;
     const Operand *operand = &plan->steps[0].in[0];
-    const char *input = group->slots[position].input;
-    for (int i = 0; plan->inputs[i].buffer != operand->buffer; i++)
-        input += record_room(plan->graph->inputs.items[i].tensor);
-    return input + operand->start * element_bytes(operand->view.element);
+    int input = 0;
+    while (plan->inputs[input].buffer != operand->buffer)
+        input++;
+    return (const char *)group->slots[position].input + record_input_offset(plan->graph, input) +
+           operand->start * element_bytes(operand->view.element);
 }
 
 static void copy_from_record(const HostGroup *group, int64_t position) {
@@ -69,9 +69,8 @@ static void copy_from_record(const HostGroup *group, int64_t position) {
 
 void host_load_inputs(const HostGroup *group, InputRoute route) {
     const Plan *plan = group->plan;
-    const Ports *inputs = &plan->graph->inputs;
-    int64_t offset = 0;
-    for (int i = 0; i < inputs->count; i++) {
+    for (int i = 0; i < plan->graph->inputs.count; i++) {
+        int64_t offset = record_input_offset(plan->graph, i);
         const Operand *input = &plan->inputs[i];
         bool is_read_in_place = route != INPUTS_COPIED && input->buffer == plan->steps[0].in[0].buffer;
         for (int64_t position = 0; position < group->count; position++) {
@@ -82,6 +81,5 @@ void host_load_inputs(const HostGroup *group, InputRoute route) {
             else if (route == INPUT_TRANSPOSED)
                 copy_from_record(group, position);
         }
-        offset += record_room(inputs->items[i].tensor);
     }
 }

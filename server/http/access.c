@@ -88,19 +88,25 @@ static bool is_word(const char *text, size_t length, const char *word) {
     return strlen(word) == length && strncasecmp(text, word, length) == 0;
 }
 
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+/* Past a name or a bracketed IPv6 address, or NULL if there is neither. */
+static const char *host_end(const char *host) {
+    if (*host == '[') {
+        const char *bracket = host + 1 + strspn(host + 1, ALPHANUMERIC ":.");
+        return *bracket == ']' ? bracket + 1 : NULL;
+    }
+    size_t length = strspn(host, ALPHANUMERIC "-._");
+    return length > 0 ? host + length : NULL;
+}
+
 /* Whether a browser could send it. Anything else would be listed, and never match. */
 static bool is_origin(const char *text, size_t length) {
-#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
     size_t scheme = strspn(text, ALPHANUMERIC "+-.");
     if (scheme == 0 || strncmp(text + scheme, "://", 3) != 0)
         return false;
-    const char *host = text + scheme + 3;
-    const char *end = host + strspn(host, ALPHANUMERIC "-._");
-    if (*host == '[' && *(end = host + 1 + strspn(host + 1, ALPHANUMERIC ":.")) == ']')
-        end++;
-    else if (*host == '[' || end == host)
-        return false;
-    if (*end == ':' && isdigit((unsigned char)end[1]))
+    const char *end = host_end(text + scheme + 3);
+    if (end && *end == ':' && isdigit((unsigned char)end[1]))
         end += 1 + strspn(end + 1, "0123456789");
     return end == text + length;
 }
