@@ -59,4 +59,11 @@ add_executable(gpu_kernel_tests kernels_test.c ../support/runner/runner.c)
 target_include_directories(gpu_kernel_tests BEFORE PRIVATE ../support/runner)
 target_link_libraries(gpu_kernel_tests PRIVATE model)
 
+add_executable(ptx_layout_tests ptx_layouts_test.cpp stand_in/simt.c)
+set_target_properties(ptx_layout_tests PROPERTIES CXX_STANDARD 17 LINK_OPTIONS "")
+set_property(TARGET ptx_layout_tests PROPERTY COMPILE_OPTIONS $<TARGET_PROPERTY:stand_in_cuda,COMPILE_OPTIONS>
+  -fno-strict-aliasing -Wno-unknown-pragmas -Wno-psabi)
+target_include_directories(ptx_layout_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CURRENT_SOURCE_DIR}/stand_in/include>)
+target_include_directories(ptx_layout_tests SYSTEM PRIVATE $<$<COMPILE_LANGUAGE:C>:${BOARDEVAL_CUDA_HEADERS}>)
+
 add_subdirectory(measure)

@@ -35,6 +35,7 @@ typedef struct {
 } PendingCopy;
 
 SimtIndex threadIdx, blockIdx, blockDim;
+unsigned simt_shared_bytes;
 __attribute__((visibility("hidden"))) _Alignas(
     128) unsigned char shared_bytes[SIMT_MAX_SHARED_BYTES + SHARED_GUARD_BYTES];
 
@@ -174,6 +175,7 @@ void simt_run(const SimtLaunch *what, const void *params) {
         add_fiber();
     running = &scheduler;
     blockDim = (SimtIndex){launch->threads, 1};
+    simt_shared_bytes = launch->shared_bytes;
     unsigned char *guard = shared_bytes + launch->shared_bytes;
     memset(guard, POISON, SHARED_GUARD_BYTES);
     uint64_t blocks = (uint64_t)launch->blocks_x * launch->blocks_y;

@@ -33,6 +33,7 @@ typedef struct {
     unsigned x, y;
 } SimtIndex;
 extern SimtIndex threadIdx, blockIdx, blockDim;
+extern unsigned simt_shared_bytes; /* of this launch */
 
 void simt_require(int condition, const char *rule);
 
