@@ -30,14 +30,14 @@ static GpuEngine *engine_create(Placement *placement, const Model *model, Error 
         return NULL;
     }
     if (engine->choice.step_down.code == ERROR_NONE)
-        engine->choice.step_down = placement->fp16_mismatch;
+        engine->choice.step_down = placement->mismatch;
     return engine;
 }
 
 static bool try_gpu(Placement *placement, const Model *model, Error *error) {
     GpuEngine *engine = engine_create(placement, model, error);
     pthread_mutex_lock(&placement->lock);
-    placement->awaits_fp32 = false;
+    placement->awaits_restart = false;
     if (engine) {
         placement->serving = engine;
         placement->has_news = true;
@@ -121,7 +121,8 @@ Model *placement_load_model(const char *path, const ModelOptions *options, Sourc
     return model;
 }
 
-/* Needs the lock. FP16 that the user did not name gives way to FP32, and anything else to the CPU. */
+/* Needs the lock. Experimental kernels give way to the standard ones, FP16 that the user did not name to
+ * FP32, and anything else to the CPU. */
 static void step_down(Placement *placement, const RecheckVerdict *verdict) {
     const Engine *engine = &placement->serving->choice.engine;
     Error why;
@@ -129,10 +130,15 @@ static void step_down(Placement *placement, const RecheckVerdict *verdict) {
                  "%s in %s was off by %.2g on a live position that the CPU computed again, and %g is allowed",
                  engine->backend->name, precision_name(engine->setup.precision), verdict->difference,
                  verdict->tolerance);
-    if (engine->setup.precision == PRECISION_FP16 && placement->options.precision == PRECISION_AUTO) {
+    if (!placement->serving->choice.kernels.is_standard) {
+        error_prefix(&why, "with the experimental kernels, ");
+        placement->options.experiments = EXPERIMENTS_OFF;
+        placement->mismatch = why;
+        placement->awaits_restart = true;
+    } else if (engine->setup.precision == PRECISION_FP16 && placement->options.precision == PRECISION_AUTO) {
         placement->options.precision = PRECISION_FP32;
-        placement->fp16_mismatch = why;
-        placement->awaits_fp32 = true;
+        placement->mismatch = why;
+        placement->awaits_restart = true;
     } else if (engine->setup.precision == PRECISION_FP16) {
         error_append(&why, "; try --precision fp32");
     } else {
@@ -186,7 +192,7 @@ static void regrow_batch(Placement *placement, const Model *model, GpuEngine *se
 
 /* Needs the lock. */
 static bool retry_is_due(const Placement *placement) {
-    if (placement->awaits_fp32)
+    if (placement->awaits_restart)
         return true;
     return !placement->options.backend && placement->failure.code == ERROR_NO_MEMORY &&
            clock_now_ns() >= placement->retry_ns;
@@ -256,6 +262,7 @@ void placement_report(const Model *model, PlacementReport *report) {
     if (placement->serving) {
         const GpuChoice *choice = &placement->serving->choice;
         report->on_gpu = true;
+        report->kernels = choice->kernels;
         report_engine(&choice->engine, choice->check_error, choice->step_down.message, report);
     } else {
         report_engine(&model->engine, model->check_error, placement->failure.message, report);

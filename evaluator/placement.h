@@ -5,6 +5,7 @@
  * batch that failed there. */
 #pragma once
 
+#include "model/backends/cuda/kernel_choice.h"
 #include "model/load/model.h"
 
 /* Does model_load, and puts the model on the GPU if it can. That it cannot is a failure only for a named
@@ -48,6 +49,7 @@ typedef struct {
     const char *backend, *precision;
     bool on_gpu;
     BackendMemory memory;
+    KernelReport kernels; /* empty on the CPU */
     double check_error;
     int64_t fallbacks;        /* times that it left the GPU, or could not start on it */
     int64_t redone_positions; /* that the GPU handed back to the CPU */

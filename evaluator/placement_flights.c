@@ -104,7 +104,7 @@ static bool may_use_cpu(Placement *placement, Error *why_not) {
     if (!placement || !placement->options.backend)
         return true;
     pthread_mutex_lock(&placement->lock);
-    bool is_changing = placement->awaits_fp32 || placement->serving != NULL;
+    bool is_changing = placement->awaits_restart || placement->serving != NULL;
     if (!is_changing)
         *why_not = placement->failure;
     pthread_mutex_unlock(&placement->lock);

@@ -16,19 +16,19 @@ typedef struct GpuEngine {
 } GpuEngine;
 
 struct Placement {
-    ModelOptions options; /* only `precision` changes, on the thread that maintains it */
+    ModelOptions options; /* only `precision` and `experiments` change, on the thread that maintains it */
     Probes baseline;      /* kept, since the CPU engine is another thread's by the time of a retry */
     Recheck *recheck;
     pthread_mutex_t cpu_lock; /* for the model's CPU engine */
     int64_t engines_started;
-    Error fp16_mismatch; /* why FP16 was given up, if it was */
+    Error mismatch; /* why FP16 or the experimental kernels were given up, if they were */
 
     pthread_mutex_t lock; /* for the rest, and for the engines' `flights` and `is_wrong` */
     GpuEngine *serving;   /* NULL while the model is on the CPU */
     GpuEngine *retired;
     bool has_news;
-    bool awaits_fp32; /* FP16 gave a wrong answer, and FP32 is still to be tried */
-    Error failure;    /* why it is not on the GPU */
+    bool awaits_restart; /* after a wrong answer, a safer way is still to be tried */
+    Error failure;       /* why it is not on the GPU */
     int64_t retry_ns, retry_gap_ns;
     int64_t fallbacks, redone_positions, rechecked_positions, mismatched_positions;
 };

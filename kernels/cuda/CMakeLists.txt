@@ -52,31 +52,48 @@ foreach(architecture ${architectures})
 endforeach()
 list(APPEND new compute_80)
 list(JOIN new "," new)
-set(targets "--generate-code=arch=compute_80,code=[${new}]")
+set(new_targets "--generate-code=arch=compute_80,code=[${new}]")
+set(targets ${new_targets})
 if(old)
   list(GET architectures 0 oldest)
   list(JOIN old "," old)
   list(APPEND targets "--generate-code=arch=compute_${oldest},code=[${old}]")
 endif()
 
-set(fatbin ${PROJECT_BINARY_DIR}/kernels.fatbin)
 if(BOARDEVAL_WERROR)
   set(strictness --Werror=all-warnings --ptxas-options=--warn-on-spills,--warning-as-error)
 endif()
-set(BOARDEVAL_MAKE_FATBIN ${nvcc} --fatbin -Xfatbin=-compress-all --std=c++17 --threads=0 -Wno-deprecated-gpu-targets
-  ${strictness} ${targets} -I${PROJECT_SOURCE_DIR} CACHE INTERNAL "")
-add_custom_command(
-  OUTPUT ${fatbin}
-  COMMAND ${BOARDEVAL_MAKE_FATBIN} -MD -MF ${fatbin}.d -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu
-  DEPENDS kernels.cu ${nvcc}
-  DEPFILE ${fatbin}.d
-  COMMENT "Compiling the GPU kernels with CUDA ${version}"
-  VERBATIM)
+set(compile ${nvcc} --fatbin -Xfatbin=-compress-all --std=c++17 --threads=0 -Wno-deprecated-gpu-targets
+  ${strictness} -I${PROJECT_SOURCE_DIR})
+set(BOARDEVAL_MAKE_FATBIN ${compile} ${targets} CACHE INTERNAL "")
+
+macro(add_fatbin name)
+  set(fatbin ${PROJECT_BINARY_DIR}/${name}.fatbin)
+  add_custom_command(
+    OUTPUT ${fatbin}
+    COMMAND ${compile} ${ARGN} -MD -MF ${fatbin}.d -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cu
+    DEPENDS ${name}.cu ${nvcc}
+    DEPFILE ${fatbin}.d
+    COMMENT "Compiling ${name}.cu with CUDA ${version}"
+    VERBATIM)
+  list(APPEND fatbins ${fatbin})
+endmacro()
+
+add_fatbin(kernels ${targets})
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS experiments.h)
+file(STRINGS experiments.h experiments REGEX "^#define CUDA_EXPERIMENTS")
+string(REGEX MATCHALL "[a-z_][a-z_]+\\)" experiments "${experiments}")
+string(REPLACE ")" "" experiments "${experiments}")
+set(BOARDEVAL_CUDA_EXPERIMENTS ${experiments} CACHE INTERNAL "")
+foreach(experiment ${experiments})
+  add_fatbin(${experiment} ${new_targets})
+endforeach()
 
 list(TRANSFORM architectures PREPEND sm_)
 list(JOIN architectures " " listed)
-add_library(cuda_kernels STATIC catalog.c ${fatbin})
-set_source_files_properties(catalog.c PROPERTIES OBJECT_DEPENDS ${fatbin})
+add_library(cuda_kernels STATIC catalog.c ${fatbins})
+set_source_files_properties(catalog.c PROPERTIES OBJECT_DEPENDS "${fatbins}")
 target_compile_definitions(cuda_kernels PRIVATE
-  BOARDEVAL_FATBIN="${fatbin}" BOARDEVAL_CUDA_ARCHITECTURES="${listed} and PTX")
+  BOARDEVAL_FATBINS="${PROJECT_BINARY_DIR}" BOARDEVAL_CUDA_ARCHITECTURES="${listed} and PTX")
 target_include_directories(cuda_kernels SYSTEM PUBLIC ${headers})

@@ -6,14 +6,17 @@ enum { BYTES_OF___half = 2, BYTES_OF_float = 4 }; /* NOLINT(bugprone-reserved-id
 
 #define CONV_ROW(name, T, rows, columns, chunks, down, across, deep)                                         \
     {#name,                                                                                                  \
+     EXPERIMENT_COUNT,                                                                                       \
      BYTES_OF_##T,                                                                                           \
      rows,                                                                                                   \
      columns,                                                                                                \
      (down) * (across) * (deep)*CUDA_WARP,                                                                   \
      CONV_SHARED_BYTES(rows, columns, chunks)},
-#define OTHER_ROW(kernel, Params) {.name = #kernel},
+#define OTHER_ROW(kernel, Params) {.name = #kernel, .experiment = EXPERIMENT_COUNT},
+#define EXPERIMENTAL_ROW(kernel, module, ...) {.name = #kernel, .experiment = EXPERIMENT_##module},
 
-const KernelInfo cuda_kernels[KERNEL_COUNT] = {CUDA_CONV_KERNELS(CONV_ROW) CUDA_OTHER_KERNELS(OTHER_ROW)};
+const KernelInfo cuda_kernels[KERNEL_COUNT] = {CUDA_CONV_KERNELS(CONV_ROW) CUDA_OTHER_KERNELS(OTHER_ROW)
+                                                   CUDA_EXPERIMENTAL_KERNELS(EXPERIMENTAL_ROW)};
 
 /* A block's time goes with what it loads for each unit of depth, and blocks run in waves. */
 KernelId cuda_choose_conv(Storage storage, int64_t rows, int64_t columns, int multiprocessors) {
@@ -35,9 +38,19 @@ KernelId cuda_choose_conv(Storage storage, int64_t rows, int64_t columns, int mu
 
 const char cuda_architectures[] = BOARDEVAL_CUDA_ARCHITECTURES;
 
-__asm__(".pushsection .rodata\n"
-        ".balign 64\n"
-        ".global cuda_fatbin\n"
-        "cuda_fatbin:\n"
-        ".incbin \"" BOARDEVAL_FATBIN "\"\n"
-        ".popsection\n");
+#define EMBED(symbol, file)                                                                                  \
+    __asm__(".pushsection .rodata\n"                                                                         \
+            ".balign 64\n"                                                                                   \
+            ".global " symbol "\n" symbol ":\n"                                                              \
+            ".incbin \"" BOARDEVAL_FATBINS "/" file ".fatbin\"\n"                                            \
+            ".popsection\n");
+
+EMBED("cuda_fatbin", "kernels")
+
+#define EMBED_EXPERIMENT(name)                                                                               \
+    EMBED("cuda_fatbin_" #name, #name)                                                                       \
+    extern const unsigned char cuda_fatbin_##name[];
+CUDA_EXPERIMENTS(EMBED_EXPERIMENT)
+
+#define EXPERIMENT_ROW(name) {#name, cuda_fatbin_##name},
+const ExperimentInfo cuda_experiments[EXPERIMENT_COUNT] = {CUDA_EXPERIMENTS(EXPERIMENT_ROW)};

@@ -11,6 +11,7 @@
  * counts tiles of rows, and blockIdx.y tiles of columns. */
 #pragma once
 
+#include "kernels/cuda/runs.cuh"
 #include "kernels/cuda/warp_product.cuh"
 
 #include <cuda_pipeline_primitives.h>
@@ -94,50 +95,6 @@ template <typename Tile> struct ConvLoader {
     }
 };
 
-constexpr int RUN = 8; /* the channels that a thread finishes at once */
-
-struct __align__(16) FloatRun {
-    float of[RUN];
-};
-
-struct __align__(16) HalfRun {
-    __half of[RUN];
-};
-
-INLINE void add_run(FloatRun &sums, const FloatRun &terms) {
-#pragma unroll
-    for (int i = 0; i < RUN; i++)
-        sums.of[i] += terms.of[i];
-}
-
-INLINE FloatRun load_run(const DeviceTensor &tensor, int64_t index) {
-    if (tensor.storage != STORAGE_F16)
-        return *(const FloatRun *)((const float *)tensor.data + index);
-    HalfRun halves = *(const HalfRun *)((const __half *)tensor.data + index);
-    FloatRun run;
-#pragma unroll
-    for (int i = 0; i < RUN; i++)
-        run.of[i] = __half2float(halves.of[i]);
-    return run;
-}
-
-/* Returns whether it fitted. */
-INLINE bool store_run(const DeviceTensor &tensor, int64_t index, const FloatRun &run) {
-    if (tensor.storage != STORAGE_F16) {
-        *(FloatRun *)((float *)tensor.data + index) = run;
-        return true;
-    }
-    HalfRun halves;
-    bool fits = true;
-#pragma unroll
-    for (int i = 0; i < RUN; i++) {
-        halves.of[i] = __float2half(run.of[i]);
-        fits &= fits_half(run.of[i]);
-    }
-    *(HalfRun *)((__half *)tensor.data + index) = halves;
-    return fits;
-}
-
 /* `sums` is this thread's own run in shared memory, with those of the other depths `apart` floats on. */
 template <int DEPTHS>
 INLINE void finish_run(const ConvParams &p, int row, int column, float *sums, int apart) {
@@ -157,9 +114,7 @@ INLINE void finish_run(const ConvParams &p, int row, int column, float *sums, in
     }
     if (p.residual.data)
         add_run(run, load_run(p.residual, index));
-#pragma unroll
-    for (int i = 0; i < RUN; i++)
-        run.of[i] = activate(p.activation, run.of[i]);
+    activate_run(p.activation, run);
     if (!store_run(p.out, index, run))
         p.flags[row / p.rows_per_position] = 1;
 }

@@ -19,6 +19,9 @@
 
 enum { CUDA_MAX_PARAMETER_BYTES = 256, CUDA_WARP = 32, CUDA_BLOCK = 256, CUDA_CHUNK_BYTES = 16 };
 
+/* The channels that a thread finishes at once. */
+enum { CUDA_RUN = 8 };
+
 typedef enum { STORAGE_F32, STORAGE_F16, STORAGE_I64 } Storage;
 
 typedef struct {

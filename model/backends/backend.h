@@ -15,6 +15,10 @@ static inline const char *precision_name(Precision precision) {
     return precision == PRECISION_FP16 ? "fp16" : "fp32";
 }
 
+/* Where a GPU uses the experimental kernels that match the CPU: nowhere, where they are faster, or
+ * everywhere. */
+typedef enum { EXPERIMENTS_OFF, EXPERIMENTS_AUTO, EXPERIMENTS_ALWAYS } ExperimentMode;
+
 /* What a backend must know to mask a policy. */
 typedef struct {
     int result;               /* negative if there is none */
@@ -40,6 +44,7 @@ typedef struct {
     /* For the GPU. */
     Gpu *gpu;
     Precision precision;
+    ExperimentMode experiments;
     uint64_t usual_results; /* what most batches want */
     PolicyLayout policy;
 } BackendSetup;

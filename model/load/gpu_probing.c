@@ -156,32 +156,39 @@ static bool compare_batch(const GpuProbing *probing, const Engine *engine, const
                      (int)batch->count, tolerance);
 }
 
-static bool check_buckets(GpuProbing *probing, const Engine *engine, uint64_t wanted, double *worst,
-                          Error *error) {
-    int64_t capacity = engine->memory.max_batch;
-    for (int64_t count = 1; count > 0; count = bucket_after(count, capacity)) {
-        Batch batch = deal_batch(probing, count, wanted);
-        if (!engine_run(engine, &batch, error))
-            return false;
-        if (!compare_batch(probing, engine, &batch, worst, error))
-            return false;
-    }
-    return true;
+static bool check_graph(GpuProbing *probing, const Engine *engine, int64_t count, uint64_t wanted,
+                        double *worst, Error *error) {
+    Batch batch = deal_batch(probing, count, wanted);
+    if (!engine_run(engine, &batch, error))
+        return false;
+    return compare_batch(probing, engine, &batch, worst, error);
+}
+
+/* Asking for any other result runs a second graph. */
+static bool has_other_results(const Engine *engine) {
+    for (int i = 0; i < engine->setup.graph->results.count; i++)
+        if (!(engine->setup.usual_results & result_bit(i)))
+            return true;
+    return false;
+}
+
+bool gpu_probing_check_bucket(GpuProbing *probing, const Engine *engine, int64_t count, double *worst,
+                              Error *error) {
+    if (!reserve_batch(probing, engine->memory.max_batch, error))
+        return false;
+    if (!check_graph(probing, engine, count, engine->setup.usual_results, worst, error))
+        return false;
+    if (!has_other_results(engine))
+        return true;
+    return check_graph(probing, engine, count, ALL_RESULTS, worst, error);
 }
 
 bool gpu_probing_check(GpuProbing *probing, const Engine *engine, double *worst, Error *error) {
     *worst = 0;
-    if (!reserve_batch(probing, engine->memory.max_batch, error))
-        return false;
-    uint64_t usual = engine->setup.usual_results;
-    if (!check_buckets(probing, engine, usual, worst, error))
-        return false;
-
-    /* Asking for any other result runs a second graph. */
-    const Graph *graph = probing->model->graph;
-    for (int i = 0; i < graph->results.count; i++)
-        if (!(usual & result_bit(i)))
-            return check_buckets(probing, engine, ALL_RESULTS, worst, error);
+    int64_t capacity = engine->memory.max_batch;
+    for (int64_t count = 1; count > 0; count = bucket_after(count, capacity))
+        if (!gpu_probing_check_bucket(probing, engine, count, worst, error))
+            return false;
     return true;
 }
 

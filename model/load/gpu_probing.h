@@ -17,6 +17,10 @@ void gpu_probing_destroy(GpuProbing *probing);
  * largest difference from the baseline. */
 bool gpu_probing_check(GpuProbing *probing, const Engine *engine, double *worst, Error *error);
 
+/* The same for the bucket of `count` positions. It only raises `worst`. */
+bool gpu_probing_check_bucket(GpuProbing *probing, const Engine *engine, int64_t count, double *worst,
+                              Error *error);
+
 enum { TIMING_MAX_ROUNDS = 16 };
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include "model/load/gpu_probing.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 typedef struct {
     const Backend *backend;
@@ -25,6 +26,7 @@ typedef struct {
 typedef struct {
     const Model *model;
     const ModelOptions *options;
+    ExperimentMode experiments;
     GpuProbing *probing;
     GpuChoice *choice;
     Contender contenders[COUNT_OF(candidates)];
@@ -92,6 +94,7 @@ static bool start_candidate(Selection *selection, const Candidate *candidate, Er
         .max_batch = selection->options->max_gpu_batch,
         .gpu = selection->options->gpu,
         .precision = candidate->precision,
+        .experiments = selection->experiments,
         .usual_results = roles_default_results(roles, model->graph),
         .policy = {roles->policy.result, roles->policy.kind == POLICY_PROBABILITIES,
                    roles->policy.branches.count, roles->policy.branches.sizes},
@@ -119,11 +122,46 @@ static bool time_contender(Selection *selection, Contender *contender, Error *er
     return gpu_probing_time(selection->probing, &selection->choice->engine, &contender->timing, error);
 }
 
-static bool check_contender(Selection *selection, const Contender *contender, Error *error) {
+static bool check_bucket(void *data, int64_t positions, Error *error) {
+    Selection *selection = data;
+    GpuChoice *choice = selection->choice;
+    double worst = 0;
+    if (!gpu_probing_check_bucket(selection->probing, &choice->engine, positions, &worst, error))
+        return false;
+    choice->check_error = fmax(choice->check_error, worst);
+    return true;
+}
+
+static bool check_standard_kernels(Selection *selection, const Contender *contender, Error *error) {
     GpuChoice *choice = selection->choice;
     if (!start_candidate(selection, contender->candidate, error))
         return false;
     return gpu_probing_check(selection->probing, &choice->engine, &choice->check_error, error);
+}
+
+/* If the experiments break the engine, it starts again without them. */
+static bool check_contender(Selection *selection, const Contender *contender, Error *error) {
+    GpuChoice *choice = selection->choice;
+    if (!check_standard_kernels(selection, contender, error))
+        return false;
+    if (selection->experiments == EXPERIMENTS_OFF)
+        return true;
+
+    Error setback;
+    bool survives =
+        cuda_choose_kernels(&choice->engine, (BucketCheck){check_bucket, selection}, &setback, error);
+    if (!survives) {
+        setback = *error;
+        error_prefix(&setback, "the experimental kernels failed: ");
+    }
+    if (choice->step_down.code == ERROR_NONE)
+        choice->step_down = setback;
+    if (survives)
+        return true;
+
+    selection->experiments = EXPERIMENTS_OFF;
+    engine_stop(&choice->engine);
+    return check_standard_kernels(selection, contender, error);
 }
 
 static Contender *fastest_left(Selection *selection) {
@@ -170,13 +208,16 @@ static bool choose_while_acquired(Selection *selection, Error *error) {
 bool gpu_selection_choose(const Model *model, const ModelOptions *options, const Probes *baseline,
                           GpuChoice *choice, Error *error) {
     *choice = (GpuChoice){0};
-    Selection selection = {.model = model, .options = options, .choice = choice};
+    Selection selection = {
+        .model = model, .options = options, .experiments = options->experiments, .choice = choice};
     selection.probing = gpu_probing_create(model, baseline);
     if (!selection.probing)
         return error_no_memory(error);
     bool ok = choose_while_acquired(&selection, error);
     gpu_probing_destroy(selection.probing);
 
+    if (ok)
+        cuda_report_kernels(&choice->engine, &choice->kernels);
     if (ok && choice->engine.memory.is_short)
         error_format(&choice->step_down, ERROR_NO_MEMORY,
                      "GPU memory holds batches of %" PRId64 ", not %" PRId64

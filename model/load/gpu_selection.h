@@ -1,11 +1,13 @@
 /* Chooses a model's GPU backend and precision: the fastest that agrees with the CPU. */
 #pragma once
 
+#include "model/backends/cuda/kernel_choice.h"
 #include "model/load/model.h"
 #include "model/load/probes.h"
 
 typedef struct {
     Engine engine;
+    KernelReport kernels;
     double check_error;
     Error step_down; /* why a way that might be faster was passed over; its message is empty if none was */
 } GpuChoice;

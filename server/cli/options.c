@@ -184,6 +184,8 @@ static const Flag flags[] = {
      "Report degraded even when no GPU is visible"},
     {"--precision", "auto|fp32|fp16", "auto", read_choice, FIELD(precision), FOR_ALL, 0, 0,
      "On the GPU, auto is the faster that passes its check; the CPU is always FP32"},
+    {"--experimental-kernels", "off|auto|always", "off", read_choice, FIELD(experimental_kernels), FOR_ALL, 0,
+     0, "GPU kernels that no real GPU has passed yet; auto uses those that match the CPU and are faster"},
     {"--device", "N", "0", read_count, FIELD(device), FOR_ALL, 0, REPORT_MAX_DEVICES - 1,
      "Which GPU, as doctor numbers them"},
     {"--gpu-memory-mb", "N", "auto", read_count, FIELD(gpu_memory_mb), FOR_ALL, 1, 1 << 24,

@@ -53,6 +53,14 @@ static Precision precision_named(const char *name) {
     return PRECISION_AUTO;
 }
 
+static ExperimentMode experiment_mode_named(const char *name) {
+    if (strcasecmp(name, "auto") == 0)
+        return EXPERIMENTS_AUTO;
+    if (strcasecmp(name, "always") == 0)
+        return EXPERIMENTS_ALWAYS;
+    return EXPERIMENTS_OFF;
+}
+
 static bool load_games(const Texts *paths, Error *error) {
     for (int i = 0; i < paths->count; i++)
         if (!board_load_game(paths->values[i], error)) {
@@ -73,6 +81,7 @@ bool runtime_start(Runtime *runtime, const Options *options, CommandBit command,
         .model = {.backend = backend_named(options->backend),
                   .fallback = backend_named(options->fallback),
                   .precision = precision_named(options->precision),
+                  .experiments = experiment_mode_named(options->experimental_kernels),
                   .isa = strcasecmp(options->isa, "auto") == 0 ? isa_available(0) : isa_named(options->isa),
                   .max_batch = max_batch,
                   .max_gpu_batch = options->max_batch ? max_batch : AUTO_GPU_BATCH},

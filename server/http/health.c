@@ -20,6 +20,19 @@ typedef struct {
     json_t *list;
 } Survey;
 
+/* For each kernel or library, the buckets of batch sizes that use it. */
+static json_t *describe_kernels(const KernelReport *report) {
+    json_t *kernels = json_object();
+    for (int i = 0; i < report->kernel_count; i++) {
+        json_t *batches = json_array();
+        for (int bucket = 0; bucket < report->bucket_count; bucket++)
+            if (report->kernels[i].buckets & 1U << bucket)
+                json_array_append_new(batches, json_integer(report->batches[bucket]));
+        json_object_set_new(kernels, report->kernels[i].name, batches);
+    }
+    return kernels;
+}
+
 static void survey_model(void *context, const char *name, const Model *model, const char *failure) {
     (void)failure;
     Survey *survey = context;
@@ -40,10 +53,11 @@ static void survey_model(void *context, const char *name, const Model *model, co
     survey->rechecked_positions += placement.rechecked_positions;
     survey->mismatched_positions += placement.mismatched_positions;
     json_array_append_new(survey->list,
-                          json_pack("{s:s, s:s, s:s, s:s, s:I, s:s?}", "name", name, "model_version",
+                          json_pack("{s:s, s:s, s:s, s:s, s:I, s:o, s:s?}", "name", name, "model_version",
                                     model->version, "backend", placement.backend, "precision",
                                     placement.precision, "max_batch", (json_int_t)placement.memory.max_batch,
-                                    "fallback_reason", placement.reason[0] ? placement.reason : NULL));
+                                    "gpu_kernels", describe_kernels(&placement.kernels), "fallback_reason",
+                                    placement.reason[0] ? placement.reason : NULL));
 }
 
 static void take_survey(Service *service, Survey *survey) {

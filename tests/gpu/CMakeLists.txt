@@ -32,11 +32,13 @@ function(add_stand_in name version)
   target_link_libraries(stand_in_${name} PRIVATE m)
 endfunction()
 
+list(TRANSFORM BOARDEVAL_CUDA_EXPERIMENTS REPLACE ".+" "${PROJECT_SOURCE_DIR}/kernels/cuda/\\0.cu" OUTPUT_VARIABLE experiments)
 add_stand_in(cuda 1 stand_in/device.c stand_in/host_kernels.cpp stand_in/memory.c stand_in/module.c
-  stand_in/settings.c stand_in/simt.c stand_in/streams.c)
-set_source_files_properties(stand_in/host_kernels.cpp PROPERTIES
+  stand_in/settings.c stand_in/simt.c stand_in/streams.c ${experiments})
+set_source_files_properties(stand_in/host_kernels.cpp ${experiments} PROPERTIES
+  LANGUAGE CXX
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/stand_in/include
-  COMPILE_OPTIONS "-fsanitize=alignment;-fsanitize-undefined-trap-on-error;-fno-strict-aliasing;-fno-exceptions;-Wno-unknown-pragmas;-Wno-psabi")
+  COMPILE_OPTIONS "-includecuda_language.h;-fsanitize=alignment;-fsanitize-undefined-trap-on-error;-fno-strict-aliasing;-fno-exceptions;-Wno-unknown-pragmas;-Wno-psabi")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64") # a shadow stack would forbid the fibers
   target_compile_options(stand_in_cuda PRIVATE -fcf-protection=none)
 endif()

@@ -5,8 +5,8 @@ if(NOT TARGET cuda_kernels)
 endif()
 
 target_sources(model PRIVATE
-  engine.c graphs.c
-  gpu/calls.c gpu/context.c gpu/driver.c gpu/shared_library.c gpu/watchdog.c
+  bucket_launches.c engine.c graphs.c tuning.c
+  gpu/calls.c gpu/context.c gpu/driver.c gpu/modules.c gpu/shared_library.c gpu/stopwatch.c gpu/watchdog.c
   program/assembly.c program/layer.c program/program.c program/squeeze_excite.c program/staging.c
   program/strided.c)
 target_link_libraries(model PUBLIC cuda_kernels)

@@ -1,6 +1,7 @@
 /* The GPU, as a build without nvcc sees it. */
 #include "model/backends/backend.h"
 #include "model/backends/cuda/gpu/context.h"
+#include "model/backends/cuda/kernel_choice.h"
 
 Context *context_open(const GpuOptions *options, GpuReport *report) {
     (void)options;
@@ -35,6 +36,18 @@ static bool supports(Error *why_not) {
     machine_read(&machine);
     finding_explain_no_build(&finding, &machine);
     return error_set(why_not, ERROR_BACKEND, "%s", finding.reason);
+}
+
+bool cuda_choose_kernels(const Engine *running, BucketCheck check, Error *setback, Error *error) {
+    (void)running;
+    (void)check;
+    (void)setback;
+    return supports(error);
+}
+
+void cuda_report_kernels(const Engine *running, KernelReport *report) {
+    (void)running;
+    *report = (KernelReport){.is_standard = true};
 }
 
 const Backend backend_cuda = {.name = "cuda", .supports = supports};

@@ -5,8 +5,9 @@
  * Nothing is allocated after `create`. */
 #include "base/integers.h"
 #include "model/backends/cuda/gpu/gpu.h"
-#include "model/backends/cuda/graphs.h"
+#include "model/backends/cuda/gpu/modules.h"
 #include "model/backends/cuda/program/staging.h"
+#include "model/backends/cuda/tuning.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -37,6 +38,7 @@ typedef struct {
     Graphs graphs;
     TransferSlot transfers[TRANSFER_SLOTS];
     int64_t submitted, finished;
+    Error setback; /* why an experiment is not on offer */
     Error failure; /* stays, since the transfer slots are then in no known state */
 } CudaEngine;
 
@@ -193,15 +195,53 @@ static bool start(CudaEngine *engine, const ProgramOptions *options, Error *erro
     return graphs_capture(&engine->graphs, engine->transfers[0].stream, error);
 }
 
-/* Does without cuBLAS if that fails, and halves the batch while memory is short. */
+/* Adds what tuning may choose from. cuDNN may use Winograd, which a quantised graph rules out. */
+static void offer_experiments(CudaEngine *engine, ProgramOptions *options) {
+    Context *context = engine->context;
+    for (Experiment experiment = 0; experiment < EXPERIMENT_COUNT; experiment++) {
+        Error why;
+        if (modules_load(context, experiment, &why)) {
+            options->experiments |= experiment_bit(experiment);
+        } else if (engine->setback.code == ERROR_NONE) {
+            engine->setback = why;
+            error_prefix(&engine->setback,
+                         "the GPU refuses the experimental %s kernels: ", cuda_experiments[experiment].name);
+        }
+    }
+    options->max_shared_bytes = context->max_shared_bytes;
+
+    if (engine->setup.experiments != EXPERIMENTS_AUTO)
+        return;
+    Error ignored;
+    options->may_try[LIBRARY_CUBLAS] = open_library(context, LIBRARY_CUBLAS, &ignored);
+    if (!engine->setup.graph->is_quantised)
+        options->may_try[LIBRARY_CUDNN] = open_library(context, LIBRARY_CUDNN, &ignored);
+}
+
+static bool offers_experiments(const ProgramOptions *options) {
+    return options->experiments || options->may_try[LIBRARY_CUBLAS] || options->may_try[LIBRARY_CUDNN];
+}
+
+/* Does without cuBLAS if that fails. While memory is short, it does without the experiments, and then
+ * halves the batch. */
 static bool start_as_able(CudaEngine *engine, ProgramOptions options, BackendMemory *memory, Error *error) {
     if (options.may_use[LIBRARY_CUDNN] && !open_library(engine->context, LIBRARY_CUDNN, error))
         return false;
+    if (engine->setup.experiments != EXPERIMENTS_OFF)
+        offer_experiments(engine, &options);
+
     while (!start(engine, &options, error)) {
         bool blames_cublas = engine->graphs.has_failed[LIBRARY_CUBLAS];
         free_resources(engine);
         if (blames_cublas) {
             options.may_use[LIBRARY_CUBLAS] = false;
+            options.may_try[LIBRARY_CUBLAS] = false;
+        } else if (error->code == ERROR_NO_MEMORY && offers_experiments(&options)) {
+            options.experiments = 0;
+            options.may_try[LIBRARY_CUBLAS] = false;
+            options.may_try[LIBRARY_CUDNN] = false;
+            engine->setback = *error;
+            error_prefix(&engine->setback, "the experimental kernels do not fit: ");
         } else if (error->code == ERROR_NO_MEMORY && options.capacity > 1) {
             options.capacity /= 2;
             memory->is_short = true;
@@ -228,7 +268,7 @@ static ProgramOptions options_for(const BackendSetup *setup) {
         .plan = setup->plan,
         .precision = setup->precision,
         .policy = setup->policy,
-        .capacity = clamp_i64(room, 1, min_i64(setup->max_batch, GRAPHS_MAX_CAPACITY)),
+        .capacity = clamp_i64(room, 1, min_i64(setup->max_batch, MAX_BUCKET_POSITIONS)),
         .may_use = {[LIBRARY_CUBLAS] = true},
     };
 }
@@ -339,6 +379,28 @@ static bool wait(void *state, Error *error) {
         return true;
     engine->failure = *error;
     return false;
+}
+
+bool cuda_choose_kernels(const Engine *running, BucketCheck check, Error *setback, Error *error) {
+    CudaEngine *engine = running->state;
+    *setback = engine->setback;
+    if (!context_enter(engine->context, error))
+        return false;
+    CUstream stream = engine->transfers[0].stream;
+    tuning_run(
+        &(Tuning){&engine->graphs, stream, engine->setup.experiments, check, &engine->failure, setback});
+    if (engine->failure.code != ERROR_NONE) {
+        *error = engine->failure;
+        return false;
+    }
+    return context_wait(engine->context, stream, error);
+}
+
+void cuda_report_kernels(const Engine *running, KernelReport *report) {
+    const CudaEngine *engine = running->state;
+    *report = (KernelReport){.is_standard = true};
+    for (int i = 0; i < engine->graphs.bucket_count; i++)
+        bucket_report(engine->context, &engine->graphs.buckets[i], engine->program, report);
 }
 
 /* Whether there is a GPU to use is the Gpu's to say. */

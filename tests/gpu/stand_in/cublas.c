@@ -67,7 +67,7 @@ static void run_gemm(const void *data) {
             gemm->c[row + column * (size_t)gemm->m] = dot(a + row * k, b + column * k, gemm->k);
     free(a);
     free(b);
-    stand_in_log("ran", "cublasGemmEx");
+    stand_in_note_run("cublasGemmEx");
 }
 
 cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m,

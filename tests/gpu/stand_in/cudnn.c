@@ -203,7 +203,7 @@ static void run_forward(const void *data) {
             }
     free(in);
     free(weights);
-    stand_in_log("ran", "cudnnConvolutionForward");
+    stand_in_note_run("cudnnConvolutionForward");
 }
 
 cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void *alpha, cudnnTensorDescriptor_t xDesc,

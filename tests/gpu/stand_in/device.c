@@ -1,5 +1,6 @@
 /* Finding functions, devices and the primary context. */
 #include "model/backends/cuda/gpu/driver.h"
+#include "tests/gpu/stand_in/simt.h"
 #include "tests/gpu/stand_in/state.h"
 
 #include <stdio.h>
@@ -89,6 +90,16 @@ CUresult cuDeviceGetName(char *name, int len, CUdevice dev) {
     return CUDA_SUCCESS;
 }
 
+/* Turing's, A100's, H100's, and that of the GeForce cards since Ampere. */
+int device_max_shared_bytes(void) {
+    long architecture = stand_in_setting("architecture", 80);
+    if (architecture < 80)
+        return 64 << 10;
+    if (architecture == 80)
+        return 163 << 10;
+    return architecture == 90 || architecture == 100 ? SIMT_MAX_SHARED_BYTES : 99 << 10;
+}
+
 CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) {
     (void)dev;
     ENTER("cuDeviceGetAttribute", NEEDS_INIT);
@@ -97,6 +108,7 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) 
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *pi = architecture / 10; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *pi = architecture % 10; break;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *pi = (int)stand_in_setting("multiprocessors", 4); break;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *pi = device_max_shared_bytes(); break;
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: *pi = L2_BYTES; break;
     default: stand_in_violation("attribute %d is not modelled", attrib);
     }

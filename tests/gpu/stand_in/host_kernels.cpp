@@ -1,6 +1,5 @@
-/* The server's kernel source, compiled for the host. */
-#include <cuda_language.h>
-
+/* The server's kernel source, compiled for the host. Each experiment's is compiled apart. */
+#include "kernels/cuda/experiments.h"
 #include "kernels/cuda/kernels.cu"
 #include "tests/gpu/measure/probe_kernels.cu"
 
@@ -11,12 +10,17 @@ struct MaskByValue {
 
 static void mask_by_value(MaskByValue) {}
 
+#define DECLARE_EXPERIMENTAL(name, experiment, Params, threads) extern "C" __global__ void name(Params);
+CUDA_EXPERIMENTAL_KERNELS(DECLARE_EXPERIMENTAL)
+
 #define HOST_ROW(name, Params, threads)                                                                      \
     {#name, [](const void *params) { name(*(const Params *)params); }, sizeof(Params), threads},
 #define CONV_ROW(name, T, rows, columns, chunks, down, across, deep)                                         \
     HOST_ROW(name, ConvParams, down *across *deep *CUDA_WARP)
 #define OTHER_ROW(name, Params) HOST_ROW(name, Params, SQUEEZE_THREADS)
+#define EXPERIMENTAL_ROW(name, experiment, Params, threads) HOST_ROW(name, Params, threads)
 #define PROBE_ROW(name) HOST_ROW(name, ProbeParams, CUDA_BLOCK)
 
 const HostKernel host_kernels[] = {CUDA_CONV_KERNELS(CONV_ROW) CUDA_OTHER_KERNELS(OTHER_ROW)
-                                       PROBE_KERNELS(PROBE_ROW) OTHER_ROW(mask_by_value, MaskByValue){}};
+                                       CUDA_EXPERIMENTAL_KERNELS(EXPERIMENTAL_ROW) PROBE_KERNELS(PROBE_ROW)
+                                           OTHER_ROW(mask_by_value, MaskByValue){}};

@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { SLOW_MICROSECONDS = 100000, MAX_MODULES = 8 };
+enum { SLOW_MICROSECONDS = 100000, MAX_MODULES = 64 };
 
-enum { MAX_PARAMETER_BYTES = 4096, DEFAULT_SHARED_BYTES = 48 << 10, MAX_GRID_Y = 65535, MAX_KERNELS = 64 };
+enum { MAX_PARAMETER_BYTES = 4096, DEFAULT_SHARED_BYTES = 48 << 10, MAX_GRID_Y = 65535, MAX_KERNELS = 128 };
 
 struct CUfunc_st {
     const HostKernel *kernel;
@@ -83,7 +83,9 @@ CUresult cuFuncSetAttribute(CUfunction hfunc, CUfunction_attribute attrib, int v
     ENTER("cuFuncSetAttribute", NEEDS_CONTEXT);
     REQUIRE(attrib == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, "attribute %d is not modelled",
             attrib);
-    REQUIRE(value <= SIMT_MAX_SHARED_BYTES, "%d bytes of shared memory is more than Turing has", value);
+    REQUIRE(value <= device_max_shared_bytes(), "%d bytes of shared memory is more than this GPU has", value);
+    if (stand_in_names("refuse", hfunc->kernel->name))
+        return CUDA_ERROR_INVALID_VALUE;
     hfunc->max_shared_bytes = value;
     return CUDA_SUCCESS;
 }
@@ -93,20 +95,15 @@ typedef struct {
     _Alignas(16) char params[MAX_PARAMETER_BYTES];
 } QueuedLaunch;
 
-static bool is_named(const char *key, const char *kernel) {
-    const char *start = stand_in_text(key);
-    return start && strncmp(kernel, start, strlen(start)) == 0;
-}
-
 static void run_launch(const void *data) {
     const SimtLaunch *launch = data;
     const char *name = launch->kernel->name;
-    if (is_named("hang", name)) {
+    if (stand_in_names("hang", name)) {
         streams_hang();
         return;
     }
-    bool spoils = is_named("garbage", name);
-    if (is_named("slow", name))
+    bool spoils = stand_in_names("garbage", name);
+    if (stand_in_names("slow", name))
         usleep(SLOW_MICROSECONDS);
     if (spoils)
         memory_remember();
@@ -114,7 +111,7 @@ static void run_launch(const void *data) {
     if (spoils)
         memory_spoil_changes();
     memory_check_guards(name);
-    stand_in_log("ran", name);
+    stand_in_note_run(name);
 }
 
 static unsigned latest_positions;
@@ -137,6 +134,8 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
             kernel->name);
     REQUIRE(kernel->parameter_bytes <= MAX_PARAMETER_BYTES, "%s has more than 4 KB of parameters",
             kernel->name);
+    if (stand_in_names("refuse_launch", kernel->name))
+        return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
     latest_positions = gridDimY;
     QueuedLaunch queued = {.launch = {kernel, gridDimX, gridDimY, blockDimX, sharedMemBytes}};
     memcpy(queued.params, kernelParams[0], kernel->parameter_bytes);

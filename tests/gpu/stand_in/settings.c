@@ -1,4 +1,5 @@
 /* The test's settings, its log, and the failures that it asks for. */
+#include "base/clock.h"
 #include "tests/gpu/stand_in/simt.h"
 #include "tests/gpu/stand_in/state.h"
 
@@ -19,6 +20,7 @@ static int setting_count;
 static long calls_of_failing;
 static int log_file = -1;
 static int sticky_failure;
+static int64_t ticks = 1;
 
 void stand_in_violation(const char *format, ...) {
     va_list arguments;
@@ -68,6 +70,25 @@ long stand_in_setting(const char *key, long otherwise) {
 void stand_in_log(const char *what, const char *name) {
     if (log_file >= 0)
         dprintf(log_file, "%s %s\n", what, name);
+}
+
+bool stand_in_names(const char *key, const char *name) {
+    const char *start = stand_in_text(key);
+    return start && strncmp(name, start, strlen(start)) == 0;
+}
+
+void stand_in_note_run(const char *name) {
+    stand_in_log("ran", name);
+    if (stand_in_names("cheap", name))
+        ticks += 1;
+    else if (stand_in_names("costly", name))
+        ticks += 100;
+    else
+        ticks += 10;
+}
+
+int64_t stand_in_clock_ns(void) {
+    return stand_in_setting("ticks", 0) ? ticks * NS_PER_MS : clock_now_ns();
 }
 
 /* The numbers are those of errors that older headers lack. */

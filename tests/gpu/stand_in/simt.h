@@ -8,7 +8,7 @@ extern "C" {
 #endif
 #pragma GCC visibility push(hidden)
 
-enum { SIMT_WARP = 32, SIMT_MAX_SHARED_BYTES = 64 << 10 };
+enum { SIMT_WARP = 32, SIMT_MAX_SHARED_BYTES = 227 << 10 };
 
 typedef struct {
     const char *name;

@@ -11,6 +11,8 @@
  *     garbage conv_                                             those kernels write wrong, finite numbers
  *     slow conv_f16                                             those take a tenth of a second
  *     hang conv_                                                those never end, nor does a wait or a free
+ *     refuse tower, refuse_launch tower                         those cannot be set up, or launched
+ *     ticks 1, cheap conv_f16_32, costly cudnn                  to events, a kernel takes 10 ms; those 1, 100
  *     garbage_graph 6                                           the 6th graph made writes wrong numbers
  *     mix_up 6                                                  a download swaps two positions so far apart
  *     cublas 11, cudnn_cuda 14000                               the libraries' versions
@@ -46,6 +48,9 @@ EXPORTED void stand_in_hold_context(void);
 EXPORTED long stand_in_setting(const char *key, long otherwise);
 const char *stand_in_text(const char *key);
 EXPORTED void stand_in_log(const char *what, const char *name);
+
+/* Logs a kernel or a product, and counts its ticks. */
+EXPORTED void stand_in_note_run(const char *name);
 
 /* Queues `run`, which gets a copy of `data` and may touch device memory. */
 EXPORTED void stand_in_enqueue(CUstream stream, void (*run)(const void *data), const void *data,

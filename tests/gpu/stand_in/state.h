@@ -7,6 +7,13 @@
 
 bool device_is_initialised(void);
 bool device_context_is_current(void);
+int device_max_shared_bytes(void);
+
+/* Whether that setting is the start of the name. */
+bool stand_in_names(const char *key, const char *name);
+
+/* What events read: the real time, or under the setting `ticks`, a count of what has run. */
+int64_t stand_in_clock_ns(void);
 
 /* Device memory can be touched only while it is open. */
 void memory_set_open(bool is_open);

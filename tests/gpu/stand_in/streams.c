@@ -282,7 +282,7 @@ CUresult cuEventDestroy(CUevent hEvent) {
 }
 
 static void note_time(const void *event) {
-    (*(const CUevent *)event)->ns = clock_now_ns();
+    (*(const CUevent *)event)->ns = stand_in_clock_ns();
 }
 
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {

@@ -14,7 +14,9 @@ typedef struct Context {
     CUcontext handle;
     Watchdog watchdog; /* set up once there is a handle */
     CUmodule module;
+    CUmodule experiments[EXPERIMENT_COUNT]; /* see modules.h */
     CUfunction functions[KERNEL_COUNT];
+    _Atomic int max_shared_bytes; /* for a block of an experimental kernel */
     int multiprocessors, compute_major, driver_cuda;
     int64_t max_bytes;
     _Atomic int64_t allocated_bytes;

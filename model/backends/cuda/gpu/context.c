@@ -113,7 +113,7 @@ static bool load_kernels(Context *context, GpuReport *report) {
         return false;
     context->module = module;
 
-    for (KernelId id = 0; id < KERNEL_COUNT; id++) {
+    for (KernelId id = 0; id < (KernelId)STANDARD_KERNEL_COUNT; id++) {
         const KernelInfo *kernel = &cuda_kernels[id];
         if (!TRY(cuModuleGetFunction, &context->functions[id], module, kernel->name))
             return false;
@@ -249,6 +249,9 @@ static void release_context(Context *context) {
             library_of(kind)->close(context->libraries[kind]);
     if (entered == CUDA_SUCCESS && context->module)
         driver->cuModuleUnload(context->module);
+    for (Experiment experiment = 0; experiment < EXPERIMENT_COUNT; experiment++)
+        if (entered == CUDA_SUCCESS && context->experiments[experiment])
+            driver->cuModuleUnload(context->experiments[experiment]);
 
     /* cuBLAS and cuDNN retain the context too, so our release alone would not free its memory. */
     if (context->is_lost)

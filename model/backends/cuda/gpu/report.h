@@ -14,7 +14,7 @@ typedef struct {
     int64_t free_bytes; /* or -1 if it was not or could not be asked */
 } DeviceReport;
 
-typedef enum { LIBRARY_CUBLAS, LIBRARY_CUDNN, LIBRARY_COUNT } LibraryKind;
+typedef enum { LIBRARY_CUBLAS, LIBRARY_CUDNN, LIBRARY_COUNT, NO_LIBRARY = LIBRARY_COUNT } LibraryKind;
 
 typedef struct {
     char path[REPORT_PATH_BYTES], version[32]; /* empty if it was not found */

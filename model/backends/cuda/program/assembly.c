@@ -15,6 +15,11 @@ uint64_t assembly_reserve(Assembly *assembly, int64_t bytes) {
     return address;
 }
 
+uint64_t assembly_scratch(Assembly *assembly, int64_t bytes) {
+    assembly->program->scratch_bytes = max_i64(assembly->program->scratch_bytes, bytes);
+    return assembly->scratch;
+}
+
 uint64_t assembly_constant(Assembly *assembly, const void *source, ConstantForm form, int64_t bytes,
                            void **fill) {
     *fill = NULL;
@@ -102,7 +107,8 @@ Launch *assembly_launch(Assembly *assembly, KernelId kernel, int64_t threads) {
     *launch = (Launch){.kernel = kernel,
                        .blocks = divide_up(threads, CUDA_BLOCK),
                        .threads = min_i64(CUDA_BLOCK, round_up(threads, CUDA_WARP)),
-                       .max_positions = INT64_MAX,
+                       .library = NO_LIBRARY,
+                       .variant = assembly->variant,
                        .needed_by = assembly->needed_by,
                        .step = assembly->step};
     return launch;

@@ -18,16 +18,24 @@ typedef struct {
     uint64_t constants, working;
     char *image; /* NULL while it only measures */
     uint64_t arena, flags, seeds, padded, product;
+    uint64_t scratch;  /* see assembly_scratch */
     Storage *storages; /* for each buffer */
     int *readers;      /* likewise; a result counts as one */
     KnownConstant *known;
     int known_count;
+    const Launch *shapes[MAX_TUNED_SHAPES]; /* a layer of each */
+    int shape_count;
+    ExperimentSet variant; /* the one that is being assembled */
+    ExperimentSet matched; /* those of it that have taken some step */
     int step;
     uint64_t needed_by;
 } Assembly;
 
 /* Working memory, of `bytes` for each position. */
 uint64_t assembly_reserve(Assembly *assembly, int64_t bytes);
+
+/* Likewise, but the same for every call, so it lasts only through the launches of one fusion. */
+uint64_t assembly_scratch(Assembly *assembly, int64_t bytes);
 
 /* Room for a constant. `*fill` is where to write it, or NULL if there is no need. A NULL source
  * is never shared. */

@@ -5,18 +5,41 @@
 #include "model/backends/backend.h"
 #include "model/backends/cuda/gpu/report.h"
 
+/* A layer has launches for each way to compute it, and a bucket runs those of one. */
 typedef enum {
     LAUNCH_KERNEL,
-    LAUNCH_CONV,    /* the tile and the rows depend on the batch */
-    LAUNCH_LIBRARY, /* the bare product of `params.conv`; the next launch is its epilogue */
+    LAUNCH_CONV,     /* a layer on one of our tiles, which depends on the batch */
+    LAUNCH_LIBRARY,  /* the bare product of `params.conv` */
+    LAUNCH_EPILOGUE, /* one way to finish that product */
 } LaunchKind;
 
+/* Layers of any further shapes keep their standard ways. */
+enum { MAX_TUNED_SHAPES = 64 };
+
+/* What the launches of a layer have in common. */
 typedef struct {
+    int shape;             /* the same for layers that should take the same time, or MAX_TUNED_SHAPES */
+    int32_t rows, columns; /* of one position's product */
+    unsigned libraries;    /* a bit for each that has launches */
+    LibraryKind usual_library;
+    int64_t library_from; /* the batch from which that takes it, unless it is tuned */
+} LayerTag;
+
+/* A program holds the plan once for each set of experiments that all have a use in it. */
+enum { VARIANT_COUNT = 1 << EXPERIMENT_COUNT, EVERY_VARIANT = -1 };
+
+typedef struct Launch Launch;
+
+struct Launch {
     LaunchKind kind;
     KernelId kernel;
     int64_t blocks, threads, shared_bytes; /* blocks for each position */
-    Storage storage;                       /* of a product's operands */
+    int64_t blocks_y;                      /* see launch_fitted */
+    /* NULL, or it adapts the kernel, its parameters and its grid to a batch. */
+    void (*fit)(Launch *launch, int64_t positions, int multiprocessors);
+    Storage storage; /* of a product's operands */
     LibraryKind library;
+    LayerTag layer;
     union {
         ElementwiseParams elementwise;
         ReduceParams reduce;
@@ -25,11 +48,25 @@ typedef struct {
         ConvParams conv;
         PadParams pad;
         SqueezeExciteParams squeeze_excite;
+        EpilogueParams epilogue;
     } params;
-    int64_t min_positions, max_positions; /* it is left out of other batches */
+    ExperimentSet variant;
     uint64_t needed_by;
     int step; /* in the plan, or -1 */
-} Launch;
+};
+
+/* As it runs for a batch. Unless it says otherwise, its grid has a row of blocks for each position. */
+static inline Launch launch_fitted(const Launch *launch, int64_t positions, int multiprocessors) {
+    Launch fitted = *launch;
+    fitted.blocks_y = positions;
+    if (fitted.fit)
+        fitted.fit(&fitted, positions, multiprocessors);
+    return fitted;
+}
+
+static inline bool launch_serves_a_library(const Launch *launch) {
+    return launch->kind == LAUNCH_LIBRARY || launch->kind == LAUNCH_EPILOGUE;
+}
 
 typedef struct {
     const Plan *plan;
@@ -37,17 +74,23 @@ typedef struct {
     PolicyLayout policy;
     int64_t capacity; /* in positions */
     bool may_use[LIBRARY_COUNT];
+
+    bool may_try[LIBRARY_COUNT]; /* when tuning, on any layer that suits it */
+    ExperimentSet experiments;   /* those whose modules are loaded */
+    int64_t max_shared_bytes;    /* for a block of theirs */
 } ProgramOptions;
 
 typedef struct {
     ProgramOptions options;
     int64_t constant_bytes, working_bytes;
     bool uses[LIBRARY_COUNT];
+    bool has_variant[VARIANT_COUNT];
 
     Launch *launches;
     int launch_count;
     UnpackParams unpack; /* these two lack only what varies from batch to batch */
     CollectParams collect;
 
-    int64_t padded_bytes, product_bytes; /* scratch for each position, shared by all layers */
+    /* Scratch for each position: two for the layers, and one for the experiments. */
+    int64_t padded_bytes, product_bytes, scratch_bytes;
 } Program;

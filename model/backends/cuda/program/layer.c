@@ -3,6 +3,8 @@
 #include "kernels/half.h"
 #include "model/backends/cuda/program/assembly.h"
 
+#include <string.h>
+
 /* Below this, a separate launch for the epilogue should cost more than cuBLAS can gain. */
 enum { CUBLAS_MIN_MULTIPLY_ADDS = 1 << 26 };
 
@@ -60,47 +62,124 @@ static bool suits_cudnn(const DeviceWindowAxis *axis) {
     return axis->pad_before >= 0 && span >= 0 && span / axis->stride + 1 == axis->out;
 }
 
-/* The batch from which a library takes the layer, or INT64_MAX. */
-static int64_t choose_library(const ProgramOptions *options, const Step *step, const ConvParams *params,
-                              LibraryKind *library) {
-    *library = LIBRARY_CUDNN;
-    if (options->may_use[LIBRARY_CUDNN] && step->op.primitive == PRIMITIVE_CONV && suits_cudnn(&params->y) &&
-        suits_cudnn(&params->x))
-        return 1;
-    *library = LIBRARY_CUBLAS;
-    if (options->may_use[LIBRARY_CUBLAS] && conv_is_pointwise(&step->conv))
-        return divide_up(CUBLAS_MIN_MULTIPLY_ADDS, max_i64(1, (int64_t)step->multiply_adds));
-    return INT64_MAX;
+static bool suits_library(LibraryKind library, const Step *step, const ConvParams *params) {
+    if (library == LIBRARY_CUBLAS)
+        return conv_is_pointwise(&step->conv);
+    return step->op.primitive == PRIMITIVE_CONV && suits_cudnn(&params->y) && suits_cudnn(&params->x);
 }
 
-/* The library's bare product goes to the scratch. Our own epilogue follows, since a fused ReLU of
- * the library's could hide an overflow. */
-static void add_library_product(Assembly *assembly, const Launch *own, LibraryKind library, int64_t from) {
-    const ConvParams *params = &own->params.conv;
-    Shape shape = {2, {params->rows_per_position, params->out_channels}};
-    DeviceTensor product = {assembly->product, (int32_t)shape_count(&shape),
-                            library == LIBRARY_CUDNN ? own->storage : STORAGE_F32};
-    Program *program = assembly->program;
-    program->uses[library] = true;
-    program->product_bytes =
-        max_i64(program->product_bytes, shape_count(&shape) * storage_bytes(product.storage));
+static LayerTag standard_tag(const ProgramOptions *options, const Step *step, const ConvParams *params) {
+    LayerTag tag = {.rows = params->rows_per_position,
+                    .columns = params->out_channels,
+                    .usual_library = NO_LIBRARY,
+                    .library_from = INT64_MAX};
+    if (options->may_use[LIBRARY_CUDNN] && suits_library(LIBRARY_CUDNN, step, params)) {
+        tag.usual_library = LIBRARY_CUDNN;
+        tag.library_from = 1;
+    } else if (options->may_use[LIBRARY_CUBLAS] && suits_library(LIBRARY_CUBLAS, step, params)) {
+        tag.usual_library = LIBRARY_CUBLAS;
+        tag.library_from = divide_up(CUBLAS_MIN_MULTIPLY_ADDS, max_i64(1, (int64_t)step->multiply_adds));
+    }
+    return tag;
+}
 
-    Launch *launch = assembly_launch(assembly, KERNEL_COUNT, 1);
-    launch->kind = LAUNCH_LIBRARY;
+/* Whether they have the same ways, at about the same costs. A residual makes too little difference. */
+static bool have_one_shape(const Launch *a, const Launch *b) {
+    const ConvParams *first = &a->params.conv;
+    const ConvParams *second = &b->params.conv;
+    return a->storage == b->storage && a->layer.libraries == b->layer.libraries &&
+           first->rows_per_position == second->rows_per_position &&
+           first->in_channels == second->in_channels && first->out_channels == second->out_channels &&
+           memcmp(&first->y, &second->y, sizeof first->y) == 0 &&
+           memcmp(&first->x, &second->x, sizeof first->x) == 0;
+}
+
+static int shape_of(Assembly *assembly, const Launch *layer) {
+    for (int shape = 0; shape < assembly->shape_count; shape++)
+        if (have_one_shape(assembly->shapes[shape], layer))
+            return shape;
+    if (assembly->shape_count == MAX_TUNED_SHAPES)
+        return MAX_TUNED_SHAPES;
+    assembly->shapes[assembly->shape_count++] = layer;
+    return assembly->shape_count - 1;
+}
+
+static void join_layer(Launch *launch, LaunchKind kind, LibraryKind library, const Launch *own) {
+    launch->kind = kind;
     launch->library = library;
     launch->storage = own->storage;
-    launch->params.conv = *params;
-    launch->params.conv.out = product;
-    launch->min_positions = from;
+    launch->layer = own->layer;
+}
 
+static Launch *add_affine_epilogue(Assembly *assembly, const ConvParams *params, DeviceTensor product) {
+    Shape shape = {2, {params->rows_per_position, params->out_channels}};
     View whole = view_dense(&shape, ELEMENT_F32, &shape);
     View by_column = {&shape, ELEMENT_F32, shape, {0, 1}};
-    launch = assembly_elementwise(
+    Launch *launch = assembly_elementwise(
         assembly, KERNEL_affine,
         (DeviceTensor[]){params->out, product, {0}, {params->bias, 0, STORAGE_F32}, params->residual},
         (View[]){whole, whole, whole, by_column, whole}, AXES_MAX_TENSORS);
     launch->params.elementwise.activation = params->activation;
-    launch->min_positions = from;
+    return launch;
+}
+
+static Launch *add_vector_epilogue(Assembly *assembly, const ConvParams *params, DeviceTensor product) {
+    int32_t runs_in_row = params->out_channels / CUDA_RUN;
+    int32_t runs = params->rows_per_position * runs_in_row;
+    Launch *launch = assembly_launch(assembly, KERNEL_epilogue, runs);
+    launch->params.epilogue = (EpilogueParams){.out = params->out,
+                                               .product = product,
+                                               .residual = params->residual,
+                                               .bias = params->bias,
+                                               .flags = params->flags,
+                                               .runs = runs,
+                                               .runs_in_row = runs_in_row,
+                                               .activation = params->activation};
+    return launch;
+}
+
+/* The library's bare product goes to the scratch. Our own epilogue follows, since a fused ReLU of
+ * the library's could hide an overflow. */
+static void add_library_way(Assembly *assembly, const Launch *own, LibraryKind library) {
+    const ConvParams *params = &own->params.conv;
+    DeviceTensor product = {assembly->product, params->rows_per_position * params->out_channels,
+                            library == LIBRARY_CUDNN ? own->storage : STORAGE_F32};
+    Program *program = assembly->program;
+    program->uses[library] = true;
+    program->product_bytes =
+        max_i64(program->product_bytes, product.position_stride * storage_bytes(product.storage));
+
+    Launch *launch = assembly_launch(assembly, KERNEL_COUNT, 1);
+    join_layer(launch, LAUNCH_LIBRARY, library, own);
+    launch->params.conv = *params;
+    launch->params.conv.out = product;
+
+    if (program->options.experiments & experiment_bit(EXPERIMENT_epilogue) &&
+        params->out_channels % CUDA_RUN == 0) {
+        launch = add_vector_epilogue(assembly, params, product);
+        join_layer(launch, LAUNCH_EPILOGUE, library, own);
+    }
+    launch = add_affine_epilogue(assembly, params, product);
+    join_layer(launch, LAUNCH_EPILOGUE, library, own);
+}
+
+static void add_ways(Assembly *assembly, const Step *step, Storage storage, const ConvParams *params) {
+    const ProgramOptions *options = &assembly->program->options;
+    Launch *own = assembly_launch(assembly, KERNEL_COUNT, 1);
+    own->kind = LAUNCH_CONV;
+    own->storage = storage;
+    own->params.conv = *params;
+    own->layer = standard_tag(options, step, params);
+    for (LibraryKind library = 0; library < LIBRARY_COUNT; library++) {
+        bool is_usual = library == own->layer.usual_library && own->layer.library_from <= options->capacity;
+        if (is_usual || (options->may_try[library] && suits_library(library, step, params)))
+            own->layer.libraries |= 1U << library;
+    }
+    own->layer.shape = shape_of(assembly, own);
+
+    for (LibraryKind library = 0; library < LIBRARY_COUNT; library++)
+        if (own->layer.libraries & 1U << library)
+            add_library_way(assembly, own, library);
 }
 
 void assemble_layer(Assembly *assembly, const Step *step) {
@@ -120,14 +199,5 @@ void assemble_layer(Assembly *assembly, const Step *step) {
     params.in = prepare_input(assembly, step, storage, padded);
     params.weights = pack_weights(assembly, step, storage, padded);
     params.bias = assembly_bias(assembly, step);
-
-    LibraryKind library;
-    int64_t library_from = choose_library(options, step, &params, &library);
-    Launch *launch = assembly_launch(assembly, KERNEL_COUNT, 1);
-    launch->kind = LAUNCH_CONV;
-    launch->storage = storage;
-    launch->params.conv = params;
-    launch->max_positions = library_from - 1;
-    if (library_from <= options->capacity)
-        add_library_product(assembly, launch, library, library_from);
+    add_ways(assembly, step, storage, &params);
 }

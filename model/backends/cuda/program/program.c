@@ -5,9 +5,17 @@
 #include "model/plan/layout.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-/* A layer may be a padding, our product, a library's and its epilogue. */
-enum { MAX_LAUNCHES_PER_STEP = 4 };
+/* A layer may be a padding, our product, and for each library its product and two epilogues. */
+enum { MAX_LAUNCHES_PER_STEP = 2 + 3 * LIBRARY_COUNT };
+
+/* An experiment's way to take several steps at once, from the current one. It returns how many, or 0
+ * having added nothing. The arena is laid out for the single steps, so its last step's output may
+ * overlap an input that an earlier step was the last to read. */
+typedef int (*Fusion)(Assembly *assembly);
+
+static const Fusion fusions[EXPERIMENT_COUNT] = {[EXPERIMENT_epilogue] = NULL};
 
 /* What is done with a buffer. */
 enum { FEEDS_HALF_LAYER = 1, FEEDS_OTHER_STEP = 2, IS_ACTIVATION = 4, MUST_BE_EXACT = 8 };
@@ -59,11 +67,26 @@ static void choose_storages(Assembly *assembly, unsigned *uses) {
     }
 }
 
+static int assemble_fusion(Assembly *assembly) {
+    for (Experiment experiment = 0; experiment < EXPERIMENT_COUNT; experiment++) {
+        if (!fusions[experiment] || !(assembly->variant & experiment_bit(experiment)))
+            continue;
+        int taken = fusions[experiment](assembly);
+        if (taken > 0) {
+            assembly->matched |= experiment_bit(experiment);
+            return taken;
+        }
+    }
+    return 0;
+}
+
 /* Returns how many steps from the current one it took. */
 static int assemble_step(Assembly *assembly) {
     const Step *step = &assembly->plan->steps[assembly->step];
     assembly->needed_by = step->needed_by;
-    int fused = assemble_squeeze_excite(assembly);
+    int fused = assemble_fusion(assembly);
+    if (fused == 0)
+        fused = assemble_squeeze_excite(assembly);
     if (fused > 0)
         return fused;
     if (shape_count(&step->out.view.shape) == 0)
@@ -76,11 +99,49 @@ static int assemble_step(Assembly *assembly) {
     return 1;
 }
 
-static void assemble_steps(Assembly *assembly) {
+static void assemble_variant(Assembly *assembly, ExperimentSet variant, unsigned *uses) {
+    Program *program = assembly->program;
+    size_t buffers = (size_t)assembly->plan->buffer_count;
+    memset(uses, 0, buffers * sizeof *uses);
+    memset(assembly->readers, 0, buffers * sizeof *assembly->readers);
+    assembly->variant = variant;
+    assembly->matched = 0;
+    choose_storages(assembly, uses);
+
+    int first_launch = program->launch_count;
+    int first_shape = assembly->shape_count;
+    assembly->step = 0;
     while (assembly->step < assembly->plan->step_count) {
         int taken = assemble_step(assembly);
         assembly->step += taken;
     }
+
+    program->has_variant[variant] = assembly->matched == variant;
+    if (!program->has_variant[variant]) {
+        program->launch_count = first_launch;
+        assembly->shape_count = first_shape;
+    }
+}
+
+/* The experiments that may make a variant. */
+static ExperimentSet fusing_experiments(const ProgramOptions *options) {
+    ExperimentSet set = 0;
+    for (Experiment experiment = 0; experiment < EXPERIMENT_COUNT; experiment++)
+        if (fusions[experiment])
+            set |= experiment_bit(experiment);
+    return set & options->experiments;
+}
+
+static size_t most_variants(const ProgramOptions *options) {
+    return (size_t)1 << __builtin_popcount((unsigned)fusing_experiments(options));
+}
+
+static void assemble_variants(Assembly *assembly, unsigned *uses) {
+    ExperimentSet offered = fusing_experiments(&assembly->program->options);
+    for (ExperimentSet variant = 0; variant < VARIANT_COUNT; variant++)
+        if ((variant & offered) == variant)
+            assemble_variant(assembly, variant, uses);
+    assembly->variant = EVERY_VARIANT;
     assembly->step = -1;
 }
 
@@ -145,14 +206,15 @@ static void assemble(Assembly *assembly, unsigned *uses) {
     assembly->seeds = assembly_reserve(assembly, sizeof(uint64_t));
     assembly->padded = assembly_reserve(assembly, program->padded_bytes);
     assembly->product = assembly_reserve(assembly, program->product_bytes);
+    assembly->scratch = assembly_reserve(assembly, program->scratch_bytes);
     assembly->arena = assembly_reserve(assembly, assembly->plan->arena_bytes);
 
-    choose_storages(assembly, uses);
-    assemble_steps(assembly);
+    assemble_variants(assembly, uses);
     assemble_transfers(assembly);
     if (!assembly->image) { /* the scratch was still of size 0 above */
         assembly_reserve(assembly, program->padded_bytes);
         assembly_reserve(assembly, program->product_bytes);
+        assembly_reserve(assembly, program->scratch_bytes);
     }
 }
 
@@ -160,7 +222,8 @@ bool program_place(Program *program, uint64_t constants, uint64_t working, char 
     const Plan *plan = program->options.plan;
     size_t buffers = (size_t)plan->buffer_count + 1;
     size_t most_constants =
-        (size_t)plan->step_count * OPERATION_MAX_OPERANDS + (size_t)plan->graph->results.count;
+        most_variants(&program->options) * (size_t)plan->step_count * OPERATION_MAX_OPERANDS +
+        (size_t)plan->graph->results.count;
     Assembly assembly = {.program = program,
                          .plan = plan,
                          .constants = constants,
@@ -185,8 +248,8 @@ bool program_place(Program *program, uint64_t constants, uint64_t working, char 
 
 Program *program_create(const ProgramOptions *options, Error *error) {
     const Plan *plan = options->plan;
-    size_t most_launches =
-        (size_t)plan->step_count * MAX_LAUNCHES_PER_STEP + (size_t)plan->graph->results.count;
+    size_t most_launches = most_variants(options) * (size_t)plan->step_count * MAX_LAUNCHES_PER_STEP +
+                           (size_t)plan->graph->results.count;
     Program *program = calloc(1, sizeof *program);
     Launch *launches = calloc(most_launches + 1, sizeof *launches);
     if (!program || !launches) {
