@@ -11,6 +11,8 @@ from boardeval._fields import Position, Result
 from boardeval._local_server import LocalServer
 from boardeval._search import Candidate, SearchPosition, SearchResult
 
+__version__ = "0.1.0"
+
 __all__ = [
     "AsyncClient",
     "Candidate",

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -17,11 +18,21 @@ _DRAIN_SECONDS = 30
 _Path = str | os.PathLike[str]
 
 
-def _find_binary(given: _Path | None) -> str:
-    name = os.fspath(given or os.environ.get("BOARDEVAL_BINARY") or "boardeval")
+def _find_binary(given: _Path | None) -> tuple[str, dict[str, str] | None]:
+    """The program, and its environment if that is not ours."""
+    chosen = given or os.environ.get("BOARDEVAL_BINARY")
+    if not chosen and importlib.util.find_spec("boardeval_server"):
+        import boardeval_server
+
+        return boardeval_server.BINARY, boardeval_server.environment()
+
+    name = os.fspath(chosen or "boardeval")
     if found := shutil.which(name):
-        return found
-    raise Error(f"there is no program {name}; build the server, and put it on the PATH or in BOARDEVAL_BINARY")
+        return found, None
+    raise Error(
+        f"there is no program {name}; install the wheel that has the server, or build the server, "
+        "and put it on the PATH or in BOARDEVAL_BINARY"
+    )
 
 
 def _arguments(flags: dict[str, object]) -> list[str]:
@@ -37,7 +48,8 @@ class LocalServer:
     """Runs `boardeval serve PATHS` for the length of a `with` block, on a free port.
 
     Keywords become flags: `max_batch=32, watch=True` is `--max-batch 32 --watch`, and a list repeats
-    its flag. The program is `binary`, or else $BOARDEVAL_BINARY, or else `boardeval` on the PATH.
+    its flag. The program is `binary`, or else $BOARDEVAL_BINARY, or else the one that came in the wheel,
+    or else `boardeval` on the PATH.
     """
 
     url: str
@@ -45,7 +57,8 @@ class LocalServer:
     client: Client
 
     def __init__(self, *paths: _Path, binary: _Path | None = None, **flags: object) -> None:
-        self._command = [_find_binary(binary), "serve", *_arguments({"port": 0} | flags), *map(os.path.abspath, paths)]
+        program, self._environment = _find_binary(binary)
+        self._command = [program, "serve", *_arguments({"port": 0} | flags), *map(os.path.abspath, paths)]
         self._log_file: IO[bytes] | None = None
         self._last_log = ""
 
@@ -53,7 +66,12 @@ class LocalServer:
         self._owner = os.getpid()
         self._log_file = tempfile.TemporaryFile()
         self._process = subprocess.Popen(
-            self._command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=self._log_file, text=True
+            self._command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=self._log_file,
+            text=True,
+            env=self._environment,
         )
         try:
             ready = next((line for line in self._process.stdout or () if line.startswith(_READY)), None)

@@ -1,0 +1,36 @@
+# pip cannot install a compiler or C libraries, so this names all that are missing in one message.
+set(missing "")
+
+find_program(compiler NAMES ${CMAKE_C_COMPILER} $ENV{CC} cc gcc clang NO_CACHE)
+if(NOT compiler)
+  list(APPEND missing gcc libc6-dev)
+endif()
+find_program(protoc protoc-c NO_CACHE)
+if(NOT protoc)
+  list(APPEND missing protobuf-c-compiler)
+endif()
+find_program(pkg_config pkg-config NO_CACHE)
+if(NOT pkg_config)
+  list(APPEND missing pkg-config)
+endif()
+
+function(need module debian_package)
+  execute_process(COMMAND pkg-config --exists ${module} RESULT_VARIABLE failed)
+  if(failed)
+    set(missing ${missing} ${debian_package} PARENT_SCOPE)
+  endif()
+endfunction()
+need(jansson libjansson-dev)
+need(libmicrohttpd libmicrohttpd-dev)
+need(libprotobuf-c libprotobuf-c-dev)
+need(libsodium libsodium-dev)
+need(libzip libzip-dev)
+need(openblas libopenblas-pthread-dev)
+need(zlib zlib1g-dev)
+
+if(missing)
+  list(JOIN missing " " missing)
+  message(FATAL_ERROR "Building the server needs packages that are missing. On Debian or Ubuntu, run:\n"
+    "  apt-get install ${missing}\n"
+    "A built wheel needs none of them. Nor does the client alone: add #subdirectory=clients/python to the URL.")
+endif()
