@@ -1,6 +1,5 @@
-# Two replicas with a GPU each. Before you apply it, push the GPU image and name it below, put the
-# models on a volume claimed as boardeval-models, and make the key:
-#   kubectl create secret generic boardeval --from-literal=api-key="$(openssl rand -hex 32)"
+# Two replicas with a GPU each. Before you apply it, push the GPU image and name it below, and make the
+# keys and the volume as docs/deployment.md shows. kustomization.yaml makes the CPU variant of it.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

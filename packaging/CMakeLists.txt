@@ -6,9 +6,11 @@ set(binary ${CMAKE_INSTALL_FULL_BINDIR}/boardeval)
 configure_file(boardeval.service.in boardeval.service @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/boardeval.service DESTINATION lib/systemd/system)
 install(FILES ${PROJECT_SOURCE_DIR}/games/library/boardeval_game.h TYPE INCLUDE)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples/hex DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples
-  PATTERN CMakeLists.txt EXCLUDE)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC)
+
+# Laid out as in the source, so that their links to each other work.
+install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples TYPE DOC
+  PATTERN CMakeLists.txt EXCLUDE PATTERN __pycache__ EXCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
 
 # The man page is made from --help, so the two cannot drift apart.
@@ -21,6 +23,12 @@ if(HELP2MAN AND NOT BOARDEVAL_SANITIZE)
   add_custom_target(man_page ALL DEPENDS boardeval.1)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/boardeval.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()
+
+# Only the package has this, since dpkg keeps an operator's changes and `cmake --install` would not.
+install(FILES boardeval.default DESTINATION /etc/default RENAME boardeval COMPONENT defaults EXCLUDE_FROM_ALL)
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/conffiles "/etc/default/boardeval\n")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_BINARY_DIR}/conffiles)
+set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} boardeval ALL / ${PROJECT_BINARY_DIR} boardeval defaults /)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)

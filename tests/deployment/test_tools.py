@@ -1,23 +1,17 @@
 """The server and its files, as other people's tools see them."""
 
 import shutil
-import subprocess
 import urllib.request
 
 import harness
 import numpy as np
 import pytest
 import tritonclient.http as triton
+from fresh_roots import passes
 from harness import Peer, Server, assert_close
 from tritonclient.utils import InferenceServerException
 
 DOCKER = harness.ROOT / "docker"
-
-
-def passes(*command, **keywords):
-    done = subprocess.run(command, capture_output=True, text=True, **keywords)
-    assert done.returncode == 0, (done.stdout + done.stderr)[-8000:]
-    return done.stdout
 
 
 @pytest.mark.parametrize("binary", [False, True])
