@@ -23,6 +23,7 @@ typedef enum {
     ERROR_BAD_METHOD,
     ERROR_VERSION_GONE,
     ERROR_TOO_LARGE,
+    ERROR_RATE_LIMITED,
     /* The network or its files are. */
     ERROR_NOT_FINITE,
     ERROR_BAD_MODEL,

@@ -139,7 +139,7 @@ static void finish_batch(Evaluator *evaluator, PendingBatch *batch) {
     int64_t end_ns = clock_now_ns();
     const EvaluatorObserver *observer = &evaluator->options.observer;
     if (observer->on_batch)
-        observer->on_batch(observer->context, model, batch->waits_ns, count);
+        observer->on_batch(observer->context, model, batch->waits_ns, count, end_ns - batch->start_ns);
     keep_results(evaluator, batch, ok);
 
     pthread_mutex_lock(&evaluator->lock);

@@ -14,8 +14,8 @@ typedef struct Evaluator Evaluator;
 /* For metrics and logs. Either function may be NULL. They may be called on any thread, and must not call
  * the evaluator. */
 typedef struct {
-    /* `waits_ns` has each position's time in the queue. */
-    void (*on_batch)(void *context, Model *model, const int64_t *waits_ns, int64_t count);
+    /* `waits_ns` has each position's time in the queue, and `elapsed_ns` is from then to the results. */
+    void (*on_batch)(void *context, Model *model, const int64_t *waits_ns, int64_t count, int64_t elapsed_ns);
     /* Positions were in the cache, or were merged with equal ones in flight. */
     void (*on_reuse)(void *context, const Model *model, int64_t count);
     void *context;

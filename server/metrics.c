@@ -59,6 +59,7 @@ typedef struct Series {
     } requests[MAX_STATUSES];
     Histogram histograms[HISTOGRAM_COUNT];
     int64_t tallies[TALLY_COUNT];
+    Totals totals;
     char model[];
 } Series;
 
@@ -74,12 +75,18 @@ Metrics *metrics_create(void) {
     return metrics;
 }
 
+static void destroy_series(Series *series) {
+    if (series)
+        free(series->totals.batches);
+    free(series);
+}
+
 void metrics_destroy(Metrics *metrics) {
     if (!metrics)
         return;
     for (Series *series = metrics->first, *next = NULL; series; series = next) {
         next = series->next;
-        free(series);
+        destroy_series(series);
     }
     pthread_mutex_destroy(&metrics->lock);
     free(metrics);
@@ -124,6 +131,18 @@ static void observe(Series *series, HistogramKind kind, double value) {
     series->histograms[kind].sum += value;
 }
 
+/* A sum wraps round, as a counter may, after some centuries of positions' time. */
+static void add_timed(Timed *timed, int64_t count, int64_t ns) {
+    timed->count += count;
+    timed->ns = (int64_t)(((uint64_t)timed->ns + (uint64_t)ns) & INT64_MAX);
+}
+
+static int64_t epoch_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return now.tv_sec * (NS_PER_SECOND / NS_PER_MS) + now.tv_nsec / NS_PER_MS;
+}
+
 static void record_answer(Metrics *metrics, const char *model, HistogramKind kind, unsigned status,
                           int64_t elapsed_ns) {
     Series *series = lock_series(metrics, model);
@@ -136,6 +155,10 @@ static void record_answer(Metrics *metrics, const char *model, HistogramKind kin
     series->requests[row].count++;
     if (status == 200) /* quick refusals would hide slow answers */
         observe(series, kind, (double)elapsed_ns / NS_PER_SECOND);
+
+    Totals *totals = &series->totals;
+    add_timed(status == 200 ? &totals->successes : &totals->failures, 1, elapsed_ns);
+    totals->last_request_ms = epoch_ms();
     pthread_mutex_unlock(&metrics->lock);
 }
 
@@ -147,14 +170,48 @@ void metrics_record_search(Metrics *metrics, const char *model, unsigned status,
     record_answer(metrics, model, SEARCH_SECONDS, status, elapsed_ns);
 }
 
-void metrics_record_batch(Metrics *metrics, const char *model, const int64_t *waits_ns, int64_t count) {
+static bool make_room_for_size(Totals *totals, int64_t size) {
+    if (totals->batches && size < totals->batch_size_count)
+        return true;
+    Timed *grown = realloc(totals->batches, (size_t)(size + 1) * sizeof *grown);
+    if (!grown)
+        return false;
+    totals->batches = grown;
+    while (totals->batch_size_count <= size)
+        grown[totals->batch_size_count++] = (Timed){0};
+    return true;
+}
+
+void metrics_record_batch(Metrics *metrics, const char *model, const int64_t *waits_ns, int64_t count,
+                          int64_t elapsed_ns) {
     Series *series = lock_series(metrics, model);
     if (!series)
         return;
+    Totals *totals = &series->totals;
     observe(series, BATCH_POSITIONS, (double)count);
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
         observe(series, QUEUE_SECONDS, (double)waits_ns[i] / NS_PER_SECOND);
+        add_timed(&totals->queued, 1, waits_ns[i]);
+    }
+
+    add_timed(&totals->computed, count, count * elapsed_ns);
+    totals->batch_count++;
+    if (make_room_for_size(totals, count))
+        add_timed(&totals->batches[count], 1, elapsed_ns);
     pthread_mutex_unlock(&metrics->lock);
+}
+
+bool metrics_copy_totals(Metrics *metrics, const char *model, Totals *totals) {
+    const Series *series = lock_series(metrics, model);
+    if (!series)
+        return false;
+    *totals = series->totals;
+    totals->cache_hits = series->tallies[TALLY_CACHE_HITS];
+    totals->batches = calloc((size_t)totals->batch_size_count + 1, sizeof(Timed));
+    if (totals->batches && series->totals.batches)
+        memcpy(totals->batches, series->totals.batches, (size_t)totals->batch_size_count * sizeof(Timed));
+    pthread_mutex_unlock(&metrics->lock);
+    return totals->batches != NULL;
 }
 
 void metrics_tally(Metrics *metrics, const char *model, Tally tally, int64_t amount) {
@@ -176,7 +233,7 @@ void metrics_forget(Metrics *metrics, const char *model) {
     if (series)
         *link = series->next;
     pthread_mutex_unlock(&metrics->lock);
-    free(series);
+    destroy_series(series);
 }
 
 void metrics_write_heading(TextBuffer *out, const char *name, const char *type, const char *help) {

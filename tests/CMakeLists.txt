@@ -13,7 +13,7 @@ add_executable(unit_tests
   model/layout_test.c model/names_test.c model/selection_test.c
   evaluator/cache_key_test.c evaluator/evaluator_test.c evaluator/scheduler_test.c
   search/elo_test.c search/sampling_test.c search/puct_test.c search/search_test.c
-  server/base64_test.c server/numbers_test.c)
+  server/allowances_test.c server/base64_test.c server/numbers_test.c)
 target_compile_options(unit_tests PRIVATE -Wno-conversion -Wno-missing-prototypes)
 target_link_libraries(unit_tests PRIVATE server emulated_isas)
 if(BOARDEVAL_SANITIZE STREQUAL "thread")

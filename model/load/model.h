@@ -58,6 +58,7 @@ struct Model {
     atomic_int references;
     char *name;
     char version[VERSION_LENGTH + 1];
+    int64_t version_number; /* of its folder in a Triton repository, or 0 */
     bool is_onnx;
     Graph *graph;
     Plan *plan; /* NULL on the reference backend */

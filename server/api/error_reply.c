@@ -23,6 +23,7 @@ static const struct {
     [ERROR_BAD_METHOD] = {"bad_method", 405},
     [ERROR_VERSION_GONE] = {"version_gone", 409},
     [ERROR_TOO_LARGE] = {"too_large", 413},
+    [ERROR_RATE_LIMITED] = {"rate_limited", 429},
     [ERROR_NOT_FINITE] = {"not_finite", 422},
     [ERROR_BAD_MODEL] = {"bad_model", 422},
     [ERROR_LOADING] = {"loading", 503},

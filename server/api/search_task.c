@@ -146,6 +146,16 @@ bool search_task_absorb(SearchTask *task, Error *error) {
     return true;
 }
 
+int64_t search_task_visits(const SearchTask *task) {
+    int64_t visits = task->visits;
+    for (int64_t i = 0; i < task->request.envelope.count; i++) {
+        const Search *search = task->request.entries[i].search;
+        if (search)
+            visits += search_visits(search);
+    }
+    return visits;
+}
+
 void search_task_stop(SearchTask *task, const char *reason) {
     task->stop_reason = reason;
 }

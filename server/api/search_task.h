@@ -31,6 +31,9 @@ JobOptions search_task_job_options(const SearchTask *task);
 /* For a job that is done. */
 bool search_task_absorb(SearchTask *task, Error *error);
 
+/* Of all its searches so far. */
+int64_t search_task_visits(const SearchTask *task);
+
 /* Each search ends as soon as it has a move, and gives the reason as its `cut_short`. */
 void search_task_stop(SearchTask *task, const char *reason);
 

@@ -13,7 +13,7 @@ typedef struct {
 bool runtime_start(Runtime *runtime, const Options *options, CommandBit command, Error *error);
 void runtime_stop(Runtime *runtime);
 
-Model *runtime_load(const Runtime *runtime, const char *path, Error *error);
+Model *runtime_load(const Runtime *runtime, const char *text, Error *error);
 
 bool command_serve(const Options *options, const Runtime *runtime, Error *error);
 bool command_eval(const Options *options, const Runtime *runtime, Error *error);

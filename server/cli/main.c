@@ -1,12 +1,10 @@
 #include "base/integers.h"
-#include "model/load/builtin/builtin.h"
 #include "server/cli/commands.h"
 #include "server/cli/signals.h"
 #include "server/log.h"
 
 #include <limits.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { EXIT_FAILED = 1, EXIT_MISUSED = 2 };
 
@@ -76,15 +74,6 @@ static const char *miscount_text(const Command *command, int path_count) {
     return path_count == 0 ? "an ONNX model is needed" : "a second model is needed";
 }
 
-/* "connect4" is the built-in network, unless a file or folder has that name. */
-static void resolve_builtin_name(const Command *command, Options *options) {
-    bool all_are_models = command->bit == FOR_SERVE || command->bit == FOR_MATCH;
-    int count = all_are_models ? options->path_count : (int)min_i64(options->path_count, 1);
-    for (int i = 0; i < count; i++)
-        if (strcmp(options->paths[i], BUILTIN_MODEL_NAME) == 0 && access(options->paths[i], F_OK) != 0)
-            options->paths[i] = BUILTIN_MODEL_PATH;
-}
-
 static int run(const Command *command, int count, char **arguments) {
     Options options;
     Error error;
@@ -105,7 +94,6 @@ static int run(const Command *command, int count, char **arguments) {
         return EXIT_MISUSED;
     }
 
-    resolve_builtin_name(command, &options);
     Runtime runtime = {0};
     bool ok = start_and_run(command, &options, &runtime, &error);
     runtime_stop(&runtime);

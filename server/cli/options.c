@@ -152,6 +152,11 @@ static bool read_elo_range(const Flag *flag, const char *text, void *field, Erro
     return true;
 }
 
+static bool read_rate(const Flag *flag, const char *text, void *field, Error *error) {
+    (void)flag;
+    return rate_read(text, strcspn(text, "\r"), field, error);
+}
+
 static bool read_switch(const Flag *flag, const char *text, void *field, Error *error) {
     (void)flag;
     static const struct {
@@ -220,7 +225,11 @@ static const Flag flags[] = {
     {"--api-key-file", "FILE", NULL, read_text, FIELD(api_key_file), FOR_SERVE, 0, 0,
      "Keys that clients must send as \"Authorization: Bearer KEY\", one on each line"},
     {"--admin-key-file", "FILE", NULL, read_text, FIELD(admin_key_file), FOR_SERVE, 0, 0,
-     "Keys that may also reload models"},
+     "Keys that may also load, reload and unload models"},
+    {"--positions-per-minute", "N", "unlimited", read_rate, FIELD(rates.per_minute[WORK_POSITIONS]),
+     FOR_SERVE, 0, 0, "What each API key may have evaluated or searched; past that a request gets 429"},
+    {"--visits-per-minute", "N", "unlimited", read_rate, FIELD(rates.per_minute[WORK_VISITS]), FOR_SERVE, 0,
+     0, "The same for the visits of its searches"},
     {"--cors-origin", "ORIGIN", NULL, read_another_text, FIELD(cors_origins), FOR_SERVE, 0, 0,
      "Pages that may call, such as https://example.com, or * for any; repeat it, or use commas"},
     {"--max-pending-mb", "N", "1024", read_count, FIELD(max_pending_mb), FOR_SERVE, 1, 1 << 24,

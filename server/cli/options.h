@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "search/elo.h"
 #include "server/api/search_limits.h"
+#include "server/http/rates.h"
 
 #include <stdio.h>
 
@@ -63,6 +64,7 @@ typedef struct {
     double seconds, gpu_timeout, client_timeout, resign_chance;
     Counts batch;
     SearchLimits search_limits;
+    Rates rates;
     PlayFlags play;
     char **paths;
     int path_count;

@@ -1,10 +1,10 @@
 #include "base/clock.h"
 #include "base/integers.h"
 #include "base/threads.h"
-#include "evaluator/placement.h"
 #include "model/load/backend_list.h"
 #include "server/cli/commands.h"
 #include "server/log.h"
+#include "server/models/served_file.h"
 
 #include <strings.h>
 
@@ -14,10 +14,12 @@ enum { BATCH_PER_THREAD = 32, MIN_AUTO_BATCH = 64, AUTO_GPU_BATCH = 256 };
 /* What a batch may take while others are asking, and otherwise. */
 enum { SHORT_BATCH_NS = 10 * NS_PER_MS, LONG_BATCH_NS = 100 * NS_PER_MS };
 
-static void note_moves(void *context, Model *model, const int64_t *waits_ns, int64_t count) {
+static void note_moves(void *context, Model *model, const int64_t *waits_ns, int64_t count,
+                       int64_t elapsed_ns) {
     (void)context;
     (void)waits_ns;
     (void)count;
+    (void)elapsed_ns;
     log_moves(model);
 }
 
@@ -121,14 +123,15 @@ void runtime_stop(Runtime *runtime) {
     pool_destroy(runtime->model.pool);
 }
 
-Model *runtime_load(const Runtime *runtime, const char *path, Error *error) {
-    Sources *sources = sources_create();
-    if (!sources) {
+Model *runtime_load(const Runtime *runtime, const char *text, Error *error) {
+    ModelArgument argument = model_argument_read(text);
+    ServedFile *file = served_file_create(&argument);
+    if (!file) {
         (void)error_no_memory(error);
         return NULL;
     }
-    Model *model = placement_load_model(path, &runtime->model, sources, error);
-    sources_destroy(sources);
+    Model *model = served_file_read(file, &runtime->model, error);
+    served_file_destroy(file);
     return model;
 }
 

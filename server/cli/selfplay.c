@@ -137,7 +137,8 @@ static bool print_summary(const SelfPlay *run, Error *error) {
 }
 
 static bool load_first_model(SelfPlay *run, Error *error) {
-    run->file = served_file_create(run->options->paths[0]);
+    ModelArgument argument = model_argument_read(run->options->paths[0]);
+    run->file = served_file_create(&argument);
     if (!run->file)
         return error_no_memory(error);
     Model *model = served_file_load(run->file, &run->runtime->model, error);

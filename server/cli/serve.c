@@ -36,7 +36,8 @@ static bool load_models(const Options *options, Service *service, ModelFiles *fi
         return false;
     if (!options->watch && registry_model_count(service->registry) == 0)
         return error_set(error, ERROR_NO_MODEL,
-                         "%s holds no .onnx file that loads; add one, or wait for one with --watch",
+                         "%s holds no .onnx file that loads, and no NAME/VERSION/model.onnx; add one, or "
+                         "wait for one with --watch",
                          options->paths[0]);
     if (!check_default_model(options, service->registry, error))
         return false;
@@ -106,9 +107,10 @@ static void drain(Service *service) {
     reloader_stop(service->reloader);
 }
 
-static void note_batch(void *metrics, Model *model, const int64_t *waits_ns, int64_t count) {
+static void note_batch(void *metrics, Model *model, const int64_t *waits_ns, int64_t count,
+                       int64_t elapsed_ns) {
     log_moves(model);
-    metrics_record_batch(metrics, model->name, waits_ns, count);
+    metrics_record_batch(metrics, model->name, waits_ns, count, elapsed_ns);
 }
 
 static void note_reuse(void *metrics, const Model *model, int64_t count) {
@@ -128,6 +130,7 @@ static bool make_service(Service *service, const Options *options, const Runtime
                          .client_seconds = options->client_timeout};
     *service = (Service){.registry = registry_create(options->default_model),
                          .metrics = metrics_create(),
+                         .allowances = allowances_create(),
                          .model_options = runtime->model,
                          .evaluator_options = runtime->evaluator,
                          .limits = limits,
@@ -136,13 +139,13 @@ static bool make_service(Service *service, const Options *options, const Runtime
     service->evaluator_options.observer =
         (EvaluatorObserver){.on_batch = note_batch, .on_reuse = note_reuse, .context = service->metrics};
     service->evaluator = evaluator_create(&service->evaluator_options);
-    if (!service->registry || !service->metrics || !service->evaluator)
+    if (!service->registry || !service->metrics || !service->allowances || !service->evaluator)
         return error_no_memory(error);
     service->search_threads =
         search_threads_create(count_feeding_threads(service), service->evaluator, &service->search_limits);
     if (!service->search_threads)
         return error_no_memory(error);
-    service->access = access_create(options->api_key_file, options->admin_key_file,
+    service->access = access_create(options->api_key_file, options->admin_key_file, options->rates,
                                     options->cors_origins.values, options->cors_origins.count, error);
     return service->access != NULL;
 }
@@ -203,6 +206,7 @@ bool command_serve(const Options *options, const Runtime *runtime, Error *error)
     model_files_destroy(files);
     registry_destroy(service.registry);
     access_destroy(service.access);
+    allowances_destroy(service.allowances);
     metrics_destroy(service.metrics);
     return ok;
 }

@@ -24,6 +24,7 @@ typedef struct {
 struct Access {
     pthread_mutex_t lock;
     KeyFile api, admin;
+    Rates rates;
     const char *const *origins;
     int origin_count;
 };
@@ -107,8 +108,8 @@ static bool set_up(Access *access, Error *error) {
     return true;
 }
 
-Access *access_create(const char *api_key_file, const char *admin_key_file, const char *const *origins,
-                      int origin_count, Error *error) {
+Access *access_create(const char *api_key_file, const char *admin_key_file, Rates rates,
+                      const char *const *origins, int origin_count, Error *error) {
     Access *access = malloc(sizeof *access);
     if (!access) {
         (void)error_no_memory(error);
@@ -116,6 +117,7 @@ Access *access_create(const char *api_key_file, const char *admin_key_file, cons
     }
     *access = (Access){.api = {.flag = "--api-key-file", .path = api_key_file},
                        .admin = {.flag = "--admin-key-file", .path = admin_key_file},
+                       .rates = rates,
                        .origins = origins,
                        .origin_count = origin_count};
     pthread_mutex_init(&access->lock, NULL);
@@ -163,10 +165,11 @@ bool access_has_api_key(const Access *access) {
 static bool check_keyless_admin(const Access *access, const Exchange *exchange, Error *error) {
     if (access_has_api_key(access))
         return error_set(error, ERROR_FORBIDDEN,
-                         "a reload needs the admin key; start the server with --admin-key-file");
+                         "loading and unloading need the admin key; start the server with --admin-key-file");
     if (!exchange_is_local(exchange))
         return error_set(error, ERROR_FORBIDDEN,
-                         "a reload must come from the server's own machine, through no proxy or web page; or "
+                         "a call to load or unload must come from the server's own machine, through no proxy "
+                         "or web page; or "
                          "use --admin-key-file or --watch");
     return true;
 }
@@ -186,25 +189,54 @@ static bool ask_for_key(Exchange *exchange, Audience audience, const char *fault
                      audience == FOR_ADMINS ? "admin" : "API", fault);
 }
 
+typedef enum { KEY_UNKNOWN, KEY_OF_CLIENT, KEY_OF_ADMIN } KeyKind;
+
+static Caller caller_with(KeyHash key, const Rates *own, Rates usual) {
+    Caller caller = {key, usual};
+    for (WorkKind kind = 0; kind < WORK_KIND_COUNT; kind++)
+        if (own->per_minute[kind] != RATE_NOT_GIVEN)
+            caller.rates.per_minute[kind] = own->per_minute[kind];
+    return caller;
+}
+
+/* An unknown key leaves `caller` alone. */
+static KeyKind identify(Access *access, const char *key, Caller *caller) {
+    KeyHash hash = key_hash(key, strcspn(key, " \t"));
+    KeyKind kind = KEY_UNKNOWN;
+    pthread_mutex_lock(&access->lock);
+    const Rates *as_admin = keys_find(&access->admin.keys, &hash);
+    const Rates *as_client = keys_find(&access->api.keys, &hash);
+    if (as_admin) {
+        kind = KEY_OF_ADMIN;
+        *caller = caller_with(hash, as_admin, (Rates){{RATE_UNLIMITED, RATE_UNLIMITED}});
+    } else if (as_client) {
+        kind = KEY_OF_CLIENT;
+        *caller = caller_with(hash, as_client, access->rates);
+    }
+    pthread_mutex_unlock(&access->lock);
+    return kind;
+}
+
 bool access_check_key(Access *access, Exchange *exchange, Audience audience, Error *error) {
-    if (audience == FOR_ANYONE || (audience == FOR_CLIENTS && !access_has_api_key(access)))
+    if (audience == FOR_ANYONE)
         return true;
     if (audience == FOR_ADMINS && !access->admin.path)
         return check_keyless_admin(access, exchange, error);
+
+    exchange->caller = (Caller){.rates = access->rates};
     const char *key = bearer_key(exchange);
+    KeyKind kind = KEY_UNKNOWN;
+    if (key)
+        kind = identify(access, key, &exchange->caller);
+
+    bool may_use = kind == KEY_OF_CLIENT || !access_has_api_key(access);
+    if (kind == KEY_OF_ADMIN || (may_use && audience == FOR_CLIENTS))
+        return true;
     if (!key)
         return ask_for_key(exchange, audience, "missing", error);
-
-    KeyHash hash = key_hash(key, strcspn(key, " \t"));
-    pthread_mutex_lock(&access->lock);
-    bool is_admin = keys_contain(&access->admin.keys, &hash);
-    bool is_client = keys_contain(&access->api.keys, &hash);
-    pthread_mutex_unlock(&access->lock);
-
-    if (is_admin || (is_client && audience == FOR_CLIENTS))
-        return true;
-    if (is_client)
-        return error_set(error, ERROR_FORBIDDEN, "that is an API key, and a reload needs the admin key");
+    if (kind == KEY_OF_CLIENT)
+        return error_set(error, ERROR_FORBIDDEN,
+                         "that is an API key, and loading and unloading need the admin key");
     if (key[0] == '#')
         return ask_for_key(exchange, audience, "wrong (in a key file, # starts a comment)", error);
     return ask_for_key(exchange, audience, "wrong", error);

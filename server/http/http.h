@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "server/http/allowances.h"
 #include "server/http/event_stream.h"
 #include "server/json/text_buffer.h"
 
@@ -34,6 +35,9 @@ typedef struct {
     PathParts parts;
     void *state;
     char subject[NAME_MAX + 1];
+    Caller caller;
+    char retry_after[24]; /* that header's value, for a 429 */
+    bool is_decoded;      /* the body came compressed, and is no longer */
 
     HttpConnection *connection;
 } Exchange;

@@ -2,6 +2,7 @@
 
 #include "server/http/waiting.h"
 #include "server/v2/inference.h"
+#include "server/v2/metadata.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,10 +21,12 @@ Model *service_find_model(Service *service, const PathParts *parts, Error *error
     if (!model)
         return NULL;
     const char *version = parts->version;
-    if (!version[0] || strcmp(version, "1") == 0 || strcmp(version, model->version) == 0)
+    VersionText serving = metadata_version(model);
+    const char *number = model->version_number > 0 ? serving.text : "1";
+    if (!version[0] || strcmp(version, number) == 0 || strcmp(version, model->version) == 0)
         return model;
     error_format(error, ERROR_NO_MODEL, "%s has no version \"%.40s\"; it is at \"%s\"", model->name, version,
-                 model->version);
+                 serving.text);
     model_release(model);
     return NULL;
 }
@@ -65,7 +68,25 @@ static bool find_json_length(const Exchange *exchange, size_t *length, Error *er
         return error_set(error, ERROR_BAD_VALUE,
                          JSON_LENGTH_HEADER " is \"%.40s\"; expected the length of the JSON, at most %zu",
                          text, exchange->body.length);
+    if (*length == 0)
+        return error_set(
+            error, ERROR_BAD_JSON,
+            JSON_LENGTH_HEADER
+            " is 0, but this server takes no raw tensor alone; put the JSON that describes it first");
     return true;
+}
+
+/* For a body that could not be read. Its syntax error would point at the first byte of a tensor. */
+static void explain_binary_body(const Exchange *exchange, Error *error) {
+    const TextBuffer *body = &exchange->body;
+    if (error->code != ERROR_BAD_JSON || exchange_header(exchange, JSON_LENGTH_HEADER) ||
+        text_is_utf16(body->data, body->length))
+        return;
+    if (strstr(body->data, "\"binary_data_size\"") || strlen(body->data) < body->length)
+        error_format(error, ERROR_BAD_JSON,
+                     "the body seems to have binary data, but no header says where its JSON ends; "
+                     "send " JSON_LENGTH_HEADER
+                     " with the JSON's length in bytes, and see that any proxy passes it");
 }
 
 static bool read_inference(InferCall *call, Error *error) {
@@ -78,7 +99,11 @@ static bool read_inference(InferCall *call, Error *error) {
         return false;
     waiting_set_subject(&call->waiting, model);
     RequestScope scope = waiting_scope(&call->waiting);
-    return inference_parse(&call->inference, model, &exchange->body, json_bytes, &scope, error);
+    if (!inference_parse(&call->inference, model, &exchange->body, json_bytes, &scope, error)) {
+        explain_binary_body(exchange, error);
+        return false;
+    }
+    return true;
 }
 
 Handled post_infer(Service *service, Exchange *exchange) {

@@ -6,5 +6,5 @@
 Handled post_infer(Service *service, Exchange *exchange);
 
 /* A reference to the model that the path names. Triton's clients often ask for version "1", which
- * here means whichever serves. */
+ * means whichever serves, unless the model has numbered versions. */
 Model *service_find_model(Service *service, const PathParts *parts, Error *error);

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 enum { MAX_KEY_FILE_BYTES = 16384 };
 
@@ -20,12 +21,37 @@ KeyHash key_hash(const char *key, size_t length) {
     return hash;
 }
 
-bool keys_contain(const Keys *keys, const KeyHash *hash) {
+const Rates *keys_find(const Keys *keys, const KeyHash *hash) {
     /* It never stops early, so that its time tells nothing. */
-    bool found = false;
+    const Rates *found = NULL;
     for (int i = 0; i < keys->count; i++)
-        found |= sodium_memcmp(keys->hashes[i].bytes, hash->bytes, sizeof hash->bytes) == 0;
+        if (sodium_memcmp(keys->hashes[i].bytes, hash->bytes, sizeof hash->bytes) == 0)
+            found = &keys->rates[i];
     return found;
+}
+
+/* Where the value starts if the text begins with that rate's "NAME=", or NULL. */
+static const char *value_of_rate(const char *text, WorkKind kind) {
+    size_t length = strlen(rate_name(kind));
+    if (strncasecmp(text, rate_name(kind), length) != 0 || text[length] != '=')
+        return NULL;
+    return text + length + 1;
+}
+
+/* Steps `*text` past the rates that follow a key. */
+static bool parse_rates(const char **text, Rates *rates, Error *error) {
+    for (;;) {
+        WorkKind kind = value_of_rate(*text, WORK_POSITIONS) ? WORK_POSITIONS : WORK_VISITS;
+        const char *value = value_of_rate(*text, kind);
+        if (!value)
+            return true;
+        size_t length = strcspn(value, BLANKS LINE_ENDS);
+        if (!rate_read(value, length, &rates->per_minute[kind], error)) {
+            error_prefix(error, "has a bad %s; expected ", rate_name(kind));
+            return false;
+        }
+        *text = value + length + strspn(value + length, BLANKS);
+    }
 }
 
 static bool parse_line(const char *line, HashSign hash_sign, Keys *keys, Error *error) {
@@ -38,17 +64,28 @@ static bool parse_line(const char *line, HashSign hash_sign, Keys *keys, Error *
     while (key[length] > ' ' && key[length] <= '~')
         length++;
     const char *rest = key + length + strspn(key + length, BLANKS);
+    /* Taken for a key, a limit that slipped to a line of its own would be a password that anyone could guess.
+     */
+    if (value_of_rate(key, WORK_POSITIONS) || value_of_rate(key, WORK_VISITS))
+        return error_set(error, ERROR_BAD_VALUE,
+                         "has a line that starts with a limit; write it after its key");
+    Rates rates = {{RATE_NOT_GIVEN, RATE_NOT_GIVEN}};
+    if (has_comments && !parse_rates(&rest, &rates, error))
+        return false;
     bool is_line_over = strcspn(rest, LINE_ENDS) == 0 || (has_comments && *rest == '#');
     if (!is_line_over)
         return error_set(error, ERROR_BAD_VALUE,
                          "has a key with a space or a character outside ASCII; write one key on each line, "
-                         "such as the output of `openssl rand -hex 32`");
+                         "such as the output of `openssl rand -hex 32`, and after it at most "
+                         "positions-per-minute=N and visits-per-minute=N");
     if (length == 0)
         return true;
 
     if (keys->count == MAX_KEYS)
         return error_set(error, ERROR_BAD_VALUE, "has more than %d keys", MAX_KEYS);
-    keys->hashes[keys->count++] = key_hash(key, length);
+    keys->hashes[keys->count] = key_hash(key, length);
+    keys->rates[keys->count] = rates;
+    keys->count++;
     return true;
 }
 

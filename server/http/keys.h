@@ -1,7 +1,7 @@
 /* The keys of one key file. Only their hashes are kept, and no message quotes the file or its path. */
 #pragma once
 
-#include "base/error.h"
+#include "server/http/rates.h"
 
 #include <sodium.h>
 
@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     int count;
     KeyHash hashes[MAX_KEYS];
+    Rates rates[MAX_KEYS]; /* RATE_NOT_GIVEN where its line has none */
 } Keys;
 
 KeyHash key_hash(const char *key, size_t length);
@@ -22,4 +23,5 @@ KeyHash key_hash(const char *key, size_t length);
 /* `flag` names the file in messages. A file with no key is an error. */
 bool keys_read(const char *flag, const char *path, Keys *keys, Error *error);
 
-bool keys_contain(const Keys *keys, const KeyHash *hash);
+/* The key's rates, or NULL if it is not among them. */
+const Rates *keys_find(const Keys *keys, const KeyHash *hash);

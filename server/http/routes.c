@@ -5,19 +5,20 @@
 #include "base/integers.h"
 #include "server/api/describe.h"
 #include "server/api/request.h"
+#include "server/http/content_encoding.h"
 #include "server/http/evaluate_route.h"
 #include "server/http/health.h"
 #include "server/http/infer_route.h"
 #include "server/http/page.h"
-#include "server/http/reload_route.h"
+#include "server/http/repository_routes.h"
 #include "server/http/scrape.h"
 #include "server/http/search_route.h"
 #include "server/http/waiting.h"
 #include "server/log.h"
 #include "server/v2/metadata.h"
+#include "server/v2/statistics.h"
 
 #include <string.h>
-#include <strings.h>
 
 EMBED_FILE(openapi_json, "docs/openapi.json");
 
@@ -120,6 +121,18 @@ MODEL_HANDLER(get_v2_configuration) {
                            metadata_configuration(model, request_max_positions(&service->evaluator_options)));
 }
 
+MODEL_HANDLER(get_v2_model_statistics) {
+    return exchange_answer(exchange, 200, statistics_of_model(service->metrics, model));
+}
+
+/* The path is also that of a model called "stats", which keeps it. */
+HANDLER(get_v2_statistics) {
+    if (!registry_serves(service->registry, "stats"))
+        return exchange_answer(exchange, 200, statistics_of_all(service->metrics, service->registry));
+    exchange->parts = (PathParts){.name = "stats"};
+    return answer_about_model(service, exchange, get_v2_model, FOR_CLIENTS);
+}
+
 typedef enum { ANY_PHASE, ONCE_LOADED } Availability;
 
 typedef struct {
@@ -149,6 +162,7 @@ static const Route routes[] = {
     {"GET", "/v2/health/live", FOR_ANYONE, ANY_PHASE, .handle = get_v2_live},
     {"GET", "/v2/health/ready", FOR_ANYONE, ANY_PHASE, .handle = get_v2_ready},
     {"POST", "/v2/models/NAME/infer", FOR_CLIENTS, ONCE_LOADED, .handle = post_infer},
+    {"GET", "/v2/models/stats", FOR_CLIENTS, ONCE_LOADED, .handle = get_v2_statistics},
     {"GET", "/v2/models/NAME", FOR_CLIENTS, ONCE_LOADED, .about_model = get_v2_model},
     {"GET", "/v2/models/NAME/config", FOR_CLIENTS, ONCE_LOADED, .about_model = get_v2_configuration},
     {"GET", "/v2/models/NAME/ready", FOR_ANYONE, ANY_PHASE, .about_model = get_v2_model_ready},
@@ -158,6 +172,12 @@ static const Route routes[] = {
      .about_model = get_v2_configuration},
     {"GET", "/v2/models/NAME/versions/VERSION/ready", FOR_ANYONE, ANY_PHASE,
      .about_model = get_v2_model_ready},
+    {"GET", "/v2/models/NAME/stats", FOR_CLIENTS, ONCE_LOADED, .about_model = get_v2_model_statistics},
+    {"GET", "/v2/models/NAME/versions/VERSION/stats", FOR_CLIENTS, ONCE_LOADED,
+     .about_model = get_v2_model_statistics},
+    {"POST", "/v2/repository/index", FOR_CLIENTS, ONCE_LOADED, .handle = post_repository_index},
+    {"POST", "/v2/repository/models/NAME/load", FOR_ADMINS, ONCE_LOADED, .handle = post_repository_load},
+    {"POST", "/v2/repository/models/NAME/unload", FOR_ADMINS, ONCE_LOADED, .handle = post_repository_unload},
 };
 
 /* Where the pattern's next word goes, or NULL if it is to be matched as it stands. */
@@ -218,14 +238,6 @@ static void write_v2_error(const Error *error, TextBuffer *out) {
     buffer_json(out, json_pack("{s:s}", "error", error->message));
 }
 
-static bool check_encoding(const Exchange *exchange, Error *error) {
-    const char *encoding = exchange_header(exchange, "Content-Encoding");
-    if (!encoding || strcasecmp(encoding, "identity") == 0)
-        return true;
-    return error_set(error, ERROR_BAD_VALUE,
-                     "the body is compressed with %.40s; send it as it is, and pack its tensors", encoding);
-}
-
 /* A field in the URL would be passed over, and the answer would be to another question. */
 static bool check_query(const Exchange *exchange, const Route *route, Error *error) {
     if (!route->fields)
@@ -245,7 +257,7 @@ static bool choose_route(const Service *service, Exchange *exchange, Error *erro
         return false;
     if (!access_check_key(service->access, exchange, route->audience, error))
         return false;
-    if (!check_encoding(exchange, error))
+    if (!content_encoding_check(exchange, error))
         return false;
     if (!check_query(exchange, route, error))
         return false;
@@ -273,7 +285,12 @@ static bool admit(void *context, Exchange *exchange) {
     return true;
 }
 
-static Handled begin(void *service, Exchange *exchange) {
+static Handled begin(void *context, Exchange *exchange) {
+    Service *service = context;
+    Error error;
+    if (!content_encoding_decode(exchange, service->limits.max_body_bytes, &error))
+        return exchange_fail(exchange, &error);
+
     const Route *route = exchange->route;
     if (route->handle)
         return route->handle(service, exchange);

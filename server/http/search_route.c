@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "server/api/error_reply.h"
 #include "server/api/search_reply.h"
+#include "server/http/search_bill.h"
 #include "server/http/waiting.h"
 
 #include <stdlib.h>
@@ -14,6 +15,7 @@ enum { CHECK_NS = 50 * NS_PER_MS, PROGRESS_NS = 200 * NS_PER_MS };
 typedef struct {
     SearchRun run;
     Metrics *metrics;
+    SearchBill bill;
     /* One of these is set. A stream's exchange may be gone before its search has ended. */
     Exchange *exchange;
     EventStream *stream;
@@ -44,6 +46,9 @@ static void send_progress(const SearchCall *call) {
 
 static void on_step(SearchRun *run) {
     SearchCall *call = (SearchCall *)run;
+    if (!search_bill_keep_up(&call->bill, &run->task))
+        search_task_stop(&run->task, rate_name(WORK_VISITS));
+
     int64_t now_ns = clock_now_ns();
     if (now_ns < call->next_check_ns)
         return;
@@ -60,8 +65,10 @@ static void on_step(SearchRun *run) {
     }
 }
 
-static void count_searches(const SearchCall *call) {
+static void count_searches(SearchCall *call) {
     const SearchTask *task = &call->run.task;
+    search_bill_settle(&call->bill, task);
+
     const Envelope *envelope = &task->request.envelope;
     const char *name = envelope->model->name;
     metrics_tally(call->metrics, name, TALLY_SEARCHES, envelope->count - task->unfinished);
@@ -101,17 +108,11 @@ static void end_exchange(SearchRun *run, const Error *error) {
     exchange_wake(exchange);
 }
 
-static bool prepare_call(SearchCall *call, Waiting *waiting, Error *error) {
+static bool prepare_call(SearchCall *call, const Waiting *waiting, Error *error) {
     Exchange *exchange = waiting->exchange;
-    SearchRequest *request = &call->run.task.request;
-    RequestScope scope = waiting_scope(waiting);
-    if (!search_request_parse(request, exchange->body.data, exchange->body.length, &scope,
-                              &waiting->service->search_limits, error))
-        return false;
-
     call->metrics = waiting->service->metrics;
     call->run.on_step = on_step;
-    if (!request->streams) {
+    if (!call->run.task.request.streams) {
         call->exchange = exchange;
         call->run.on_end = end_exchange;
         return true;
@@ -121,6 +122,28 @@ static bool prepare_call(SearchCall *call, Waiting *waiting, Error *error) {
     if (!call->stream)
         return error_no_memory(error);
     return true;
+}
+
+static bool start_call(SearchCall *call, Waiting *waiting, Error *error) {
+    Service *service = waiting->service;
+    Exchange *exchange = waiting->exchange;
+    SearchRequest *request = &call->run.task.request;
+    RequestScope scope = waiting_scope(waiting);
+    if (!search_request_parse(request, exchange->body.data, exchange->body.length, &scope,
+                              &service->search_limits, error))
+        return false;
+
+    Work advance = search_bill_advance(request, &exchange->caller);
+    if (!waiting_pay(waiting, advance, error))
+        return false;
+    call->bill = (SearchBill){service->allowances, exchange->caller, advance.counts[WORK_VISITS]};
+
+    bool ok = prepare_call(call, waiting, error);
+    if (ok)
+        ok = search_threads_start(service->search_threads, &call->run, exchange->start_ns, error);
+    if (!ok)
+        waiting_refund(waiting, advance);
+    return ok;
 }
 
 /* The call writes the answer and frees itself, so that leaves the exchange nothing to resume or to clear. */
@@ -141,10 +164,7 @@ Handled post_search(Service *service, Exchange *exchange) {
         return exchange_fail(exchange, &error);
     }
 
-    bool ok = prepare_call(call, waiting, &error);
-    if (ok)
-        ok = search_threads_start(service->search_threads, &call->run, exchange->start_ns, &error);
-    if (!ok) {
+    if (!start_call(call, waiting, &error)) {
         destroy_call(call);
         return waiting_refuse(waiting, &error);
     }

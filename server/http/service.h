@@ -15,6 +15,7 @@ typedef struct {
     SearchThreads *search_threads;
     Reloader *reloader; /* set before the phase leaves loading */
     Access *access;
+    Allowances *allowances;
     Metrics *metrics;
     ModelOptions model_options;
     EvaluatorOptions evaluator_options;

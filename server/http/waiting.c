@@ -1,7 +1,10 @@
 #include "server/http/waiting.h"
 
+#include "base/clock.h"
 #include "evaluator/sizes.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -53,7 +56,8 @@ static Model *find_size(void *context, Model *model, BoardSize size, Error *erro
     (void)error_no_memory(error); /* it stands only if the next step fails */
     waiting->missing_size = malloc(sizeof *waiting->missing_size);
     if (waiting->missing_size)
-        *waiting->missing_size = (Reload){.model = model_retain(model),
+        *waiting->missing_size = (Reload){.kind = RELOAD_SIZE,
+                                          .model = model_retain(model),
                                           .size = size,
                                           .on_done = wake_after_size,
                                           .context = waiting->exchange};
@@ -86,22 +90,45 @@ Handled waiting_refuse(Waiting *waiting, const Error *error) {
     return EXCHANGE_POSTPONED;
 }
 
+bool waiting_pay(const Waiting *waiting, Work work, Error *error) {
+    Exchange *exchange = waiting->exchange;
+    int64_t wait_seconds = 0;
+    if (allowances_take(waiting->service->allowances, &exchange->caller, work, clock_now_ns(), &wait_seconds,
+                        error))
+        return true;
+    if (error->code == ERROR_RATE_LIMITED) {
+        snprintf(exchange->retry_after, sizeof exchange->retry_after, "%" PRId64, wait_seconds);
+        exchange_add_header(exchange, "Retry-After", exchange->retry_after);
+    }
+    return false;
+}
+
+void waiting_refund(const Waiting *waiting, Work work) {
+    allowances_give_back(waiting->service->allowances, &waiting->exchange->caller, work, clock_now_ns());
+}
+
 static void wake(void *exchange) {
     exchange_wake(exchange);
 }
 
 Handled waiting_submit(Waiting *waiting, Job *job, int64_t deadline_ns) {
+    Error error;
+    Work work = {.counts[WORK_POSITIONS] = job->entry_count};
+    if (!waiting_pay(waiting, work, &error))
+        return waiting_conclude(waiting, &error);
+
     JobOptions options = {.deadline_ns = deadline_ns, .on_done = wake, .context = waiting->exchange};
     /* A load's probes take turns on the compute threads, and this thread must not wait for those. */
     if (!reloader_is_busy(waiting->service->reloader))
         options.sender = exchange_sender(waiting->exchange);
 
-    Error error;
     Submitted submitted = evaluator_submit(waiting->service->evaluator, job, &options, &error);
     if (submitted == SUBMIT_WAITING)
         return EXCHANGE_WAITING;
-    if (submitted == SUBMIT_REFUSED)
+    if (submitted == SUBMIT_REFUSED) {
+        waiting_refund(waiting, work);
         return waiting_conclude(waiting, &error);
+    }
     waiting->resume(waiting);
     return EXCHANGE_ANSWERED;
 }

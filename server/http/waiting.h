@@ -32,7 +32,13 @@ Handled waiting_conclude(Waiting *waiting, const Error *error);
  * then read again. */
 Handled waiting_refuse(Waiting *waiting, const Error *error);
 
-/* Has the job computed, and then calls `resume`, perhaps at once. */
+/* Takes the work from the caller's allowance. A refusal gets its Retry-After. */
+bool waiting_pay(const Waiting *waiting, Work work, Error *error);
+
+/* For work that was paid for, and then refused. */
+void waiting_refund(const Waiting *waiting, Work work);
+
+/* Has the job paid for and computed, and then calls `resume`, perhaps at once. */
 Handled waiting_submit(Waiting *waiting, Job *job, int64_t deadline_ns);
 
 /* For HttpHandler. */

@@ -20,8 +20,15 @@ bool model_files_load_all(ModelFiles *files, Error *error);
 bool model_files_reload(ModelFiles *files, const char *name, char version[VERSION_LENGTH + 1],
                         ShapeChanges *changes, Error *error);
 
-/* The same for every model, with files that are new in a folder and without those that have left it. */
+/* The same for every model that was not unloaded, with files that are new in a folder and without those that
+ * have left it. */
 void model_files_reload_all(ModelFiles *files, const atomic_bool *cancelled);
+
+/* It stays unloaded until it is reloaded by name. Requests that have begun keep their model. */
+bool model_files_unload(ModelFiles *files, const char *name, Error *error);
+
+/* Tells the registry of every model that could be loaded now, and loads none. */
+void model_files_list_names(ModelFiles *files);
 
 /* Loads, reloads and drops what has changed and has then stayed the same since the last call, and
  * retries what failed for want of memory or descriptors.

@@ -90,6 +90,34 @@ void registry_put_failure(Registry *registry, const char *name, const char *mess
     pthread_mutex_unlock(&registry->lock);
 }
 
+void registry_put_name(Registry *registry, const char *name) {
+    pthread_mutex_lock(&registry->lock);
+    find_or_add(registry, name);
+    pthread_mutex_unlock(&registry->lock);
+}
+
+void registry_unload(Registry *registry, const char *name) {
+    pthread_mutex_lock(&registry->lock);
+    Entry *entry = find_or_add(registry, name);
+    Model *model = NULL;
+    if (entry) {
+        model = entry->model;
+        entry->model = NULL;
+        free(entry->failure);
+        entry->failure = NULL;
+    }
+    pthread_mutex_unlock(&registry->lock);
+    model_release(model);
+}
+
+bool registry_serves(Registry *registry, const char *name) {
+    pthread_mutex_lock(&registry->lock);
+    const Entry *entry = find(registry, name);
+    bool serves = entry && entry->model;
+    pthread_mutex_unlock(&registry->lock);
+    return serves;
+}
+
 void registry_remove(Registry *registry, const char *name) {
     pthread_mutex_lock(&registry->lock);
     Entry *entry = find(registry, name);
@@ -132,6 +160,10 @@ static void explain_missing(const Registry *registry, const char *name, const En
             suggestion_consider(&suggestion, other->name);
     if (entry && entry->failure)
         error_format(error, ERROR_NO_MODEL, "the model \"%s\" did not load: %s", entry->name, entry->failure);
+    else if (entry)
+        error_format(error, ERROR_NO_MODEL,
+                     "the model \"%s\" is not loaded; POST /v2/repository/models/%s/load", entry->name,
+                     entry->name);
     else if (!suggestion.known[0])
         error_format(error, ERROR_NO_MODEL, "no model is loaded; put an ONNX file in the served folder");
     else if (name)
@@ -144,11 +176,11 @@ static void explain_missing(const Registry *registry, const char *name, const En
                      suggestion.known);
 }
 
-/* NULL unless exactly one of the models is an ONNX file. */
+/* NULL unless exactly one of the models is an ONNX file outside a folder of versions. */
 static const Entry *lone_onnx_entry(const Registry *registry) {
     const Entry *found = NULL;
     for (const Entry *entry = registry->entries; entry; entry = entry->next) {
-        if (!entry->model || !entry->model->is_onnx)
+        if (!entry->model || !entry->model->is_onnx || entry->model->version_number > 0)
             continue;
         if (found)
             return NULL;

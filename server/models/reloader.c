@@ -54,20 +54,30 @@ static bool refuse_while_stopping(Error *error) {
     return error_set(error, ERROR_DRAINING, "the server is shutting down");
 }
 
-static void load_size(Reload *reload) {
+static bool load_size(Reload *reload) {
     Model *sized = sizes_load(reload->model, reload->size, &reload->error);
-    if (sized)
-        reload->error.code = ERROR_NONE;
+    if (!sized)
+        return false;
     model_release(sized);
+    return true;
+}
+
+static bool carry_out(Reloader *reloader, Reload *reload) {
+    if (reloader->stopping)
+        return refuse_while_stopping(&reload->error);
+    switch (reload->kind) {
+    case RELOAD_MODEL:
+        return model_files_reload(reloader->files, reload->name, reload->version, &reload->shape_changes,
+                                  &reload->error);
+    case RELOAD_UNLOAD: return model_files_unload(reloader->files, reload->name, &reload->error);
+    case RELOAD_SIZE: return load_size(reload);
+    case RELOAD_NAMES: model_files_list_names(reloader->files); break;
+    }
+    return true;
 }
 
 static void reload_one(Reloader *reloader, Reload *reload) {
-    if (reloader->stopping)
-        refuse_while_stopping(&reload->error);
-    else if (reload->model)
-        load_size(reload);
-    else if (model_files_reload(reloader->files, reload->name, reload->version, &reload->shape_changes,
-                                &reload->error))
+    if (carry_out(reloader, reload))
         reload->error.code = ERROR_NONE;
     reload->on_done(reload);
 }

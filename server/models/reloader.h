@@ -7,11 +7,18 @@
 typedef struct Reloader Reloader;
 typedef struct Reload Reload;
 
+typedef enum {
+    RELOAD_MODEL,  /* reads the files of `name` */
+    RELOAD_UNLOAD, /* stops serving `name` */
+    RELOAD_NAMES,  /* has the registry list all that could be loaded */
+    RELOAD_SIZE,   /* builds `model` for a board of another `size` */
+} ReloadKind;
+
 /* The caller fills the first part. */
 struct Reload {
+    ReloadKind kind;
     const char *name;
-    /* In place of a name, a model to build for another board. It is borrowed. */
-    Model *model;
+    Model *model; /* borrowed */
     BoardSize size;
     void (*on_done)(Reload *reload); /* called once, on the reloader's thread */
     void *context;

@@ -5,8 +5,10 @@
 #include "evaluator/placement.h"
 #include "model/load/formats.h"
 #include "model/load/loader.h"
+#include "server/models/version_folders.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -18,16 +20,43 @@ enum {
     MAX_RETRY_SECONDS = 32,
 };
 
-ServedFile *served_file_create(const char *path) {
-    ServedFile *file = calloc(1, sizeof *file);
-    if (!file)
-        return NULL;
-    file->path = strdup(path);
-    file->name = model_name_of(path);
-    file->sources = sources_create();
-
+/* Forgets the last attempt, and watches the file alone. */
+static bool start_watching(ServedFile *file) {
+    Sources *sources = sources_create();
     Error unused;
-    if (!file->path || !file->name || !file->sources || !sources_add_file(file->sources, path, &unused)) {
+    if (!sources || !sources_add_file(sources, file->path, &unused)) {
+        sources_destroy(sources);
+        return false;
+    }
+    sources_destroy(file->sources);
+    file->sources = sources;
+    file->attempted = false;
+    return true;
+}
+
+static char *choose_name(const ServedFile *file, const ModelArgument *argument) {
+    if (argument->name[0])
+        return text_copy(argument->name);
+    return file->folder ? version_folders_model_name(file->folder) : model_name_of(file->path);
+}
+
+static bool set_up(ServedFile *file, const ModelArgument *argument) {
+    snprintf(file->path, sizeof file->path, "%s", argument->path);
+    file->version_number = version_folders_find_highest(argument->path, file->path);
+    if (file->version_number > 0) {
+        file->folder = strdup(argument->path);
+        if (!file->folder)
+            return false;
+    }
+    file->name = choose_name(file, argument);
+    if (!file->name)
+        return false;
+    return start_watching(file);
+}
+
+ServedFile *served_file_create(const ModelArgument *argument) {
+    ServedFile *file = calloc(1, sizeof *file);
+    if (file && !set_up(file, argument)) {
         served_file_destroy(file);
         return NULL;
     }
@@ -38,25 +67,56 @@ void served_file_destroy(ServedFile *file) {
     if (!file)
         return;
     sources_destroy(file->sources);
-    free(file->path);
+    free(file->folder);
     free(file->name);
     free(file);
+}
+
+/* With no version left, the path stays, and is missed. */
+static void follow_highest_version(ServedFile *file) {
+    if (!file->folder)
+        return;
+    char path[PATH_MAX];
+    int64_t highest = version_folders_find_highest(file->folder, path);
+    if (highest == 0 || strcmp(path, file->path) == 0)
+        return;
+    memcpy(file->path, path, sizeof path);
+    file->version_number = highest;
+    file->attempted = false;
+    (void)start_watching(file); /* without memory, the next attempt starts that */
+}
+
+bool served_file_exists(ServedFile *file) {
+    follow_highest_version(file);
+    return model_file_exists(file->path);
 }
 
 bool served_file_has_changed(const ServedFile *file) {
     return sources_stamp_now(file->sources) != sources_stamp_then(file->sources);
 }
 
-static Model *read_model(ServedFile *file, const ModelOptions *options, Error *error) {
+Model *served_file_read(ServedFile *file, const ModelOptions *options, Error *error) {
     Sources *sources = sources_create();
-    if (!sources) {
+    char *name = strdup(file->name);
+    if (!sources || !name) {
+        sources_destroy(sources);
+        free(name);
         (void)error_no_memory(error);
         return NULL;
     }
     sources_destroy(file->sources);
     file->sources = sources;
     file->attempted = true;
-    return placement_load_model(file->path, options, sources, error);
+
+    Model *model = placement_load_model(file->path, options, sources, error);
+    if (!model) {
+        free(name);
+        return NULL;
+    }
+    free(model->name);
+    model->name = name;
+    model->version_number = file->version_number;
+    return model;
 }
 
 /* A parser that gets no memory blames its file, so the error's code alone does not tell. */
@@ -84,8 +144,9 @@ static bool check_written(const ServedFile *file, Error *error) {
 }
 
 Model *served_file_load(ServedFile *file, const ModelOptions *options, Error *error) {
+    follow_highest_version(file);
     errno = 0;
-    Model *model = read_model(file, options, error);
+    Model *model = served_file_read(file, options, error);
     if (!model && is_shortage(error, errno)) {
         error->code = ERROR_NO_MEMORY;
         error_append(error, "; the server is short of memory or open files, and the file may be sound");
@@ -128,11 +189,13 @@ Model *served_file_load_when_written(ServedFile *file, const ModelOptions *optio
 }
 
 PollVerdict served_file_poll(ServedFile *file) {
-    if (!model_file_exists(file->path)) {
+    if (!served_file_exists(file)) {
         file->polls_missing++;
         return file->polls_missing < POLLS_BEFORE_DROP ? POLL_WAIT : POLL_DROP;
     }
     file->polls_missing = 0;
+    if (file->is_unloaded)
+        return POLL_WAIT;
 
     uint64_t stamp = sources_stamp_now(file->sources);
     bool is_quiet = stamp == file->polled_stamp;

@@ -2,10 +2,15 @@
 #pragma once
 
 #include "model/load/model.h"
+#include "server/models/model_argument.h"
 
 typedef struct ServedFile {
-    char *path, *name;
-    bool is_named; /* on the command line, not found in a folder */
+    char *name;
+    char path[PATH_MAX];
+    char *folder;           /* of versions, the highest of which `path` follows; or NULL */
+    int64_t version_number; /* that version, or 0 */
+    bool is_unloaded;       /* on request, so it loads again only on request */
+    bool is_named;          /* on the command line, not found in a folder */
     struct ServedFile *next;
 
     Sources *sources; /* of the last attempt, or of the file alone before the first */
@@ -16,9 +21,15 @@ typedef struct ServedFile {
     int polls_missing;
 } ServedFile;
 
-/* NULL without memory. */
-ServedFile *served_file_create(const char *path);
+/* For a file, or a folder of versions. NULL without memory. */
+ServedFile *served_file_create(const ModelArgument *argument);
 void served_file_destroy(ServedFile *file);
+
+/* Whether it is still there, in any version. */
+bool served_file_exists(ServedFile *file);
+
+/* Loads it as it is, with no regard for writers. */
+Model *served_file_read(ServedFile *file, const ModelOptions *options, Error *error);
 
 /* One attempt. A failure that the machine caused, and not the file, is ERROR_NO_MEMORY. */
 Model *served_file_load(ServedFile *file, const ModelOptions *options, Error *error);

@@ -2,6 +2,7 @@
 #include "server/json/numbers.h"
 #include "server/v2/datatypes.h"
 #include "server/v2/inference.h"
+#include "server/v2/metadata.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -100,7 +101,7 @@ bool inference_write(const Inference *inference, TextBuffer *out, size_t *json_b
     buffer_text(out, "{\"model_name\":");
     buffer_string(out, inference->model->name);
     buffer_text(out, ",\"model_version\":");
-    buffer_string(out, inference->model->version);
+    buffer_string(out, metadata_version(inference->model).text);
     if (inference->id) {
         buffer_text(out, ",\"id\":");
         buffer_json(out, json_incref(inference->id));

@@ -3,13 +3,26 @@
 #include "server/api/describe.h"
 #include "server/v2/datatypes.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #define PLATFORM "onnx_onnxv1"
 
 enum { ANY_SIZE = -1 };
 
+VersionText metadata_version(const Model *model) {
+    VersionText version;
+    if (model->version_number > 0)
+        snprintf(version.text, sizeof version.text, "%" PRId64, model->version_number);
+    else
+        snprintf(version.text, sizeof version.text, "%s", model->version);
+    return version;
+}
+
 json_t *metadata_of_server(void) {
-    return json_pack("{s:s, s:s, s:[s, s]}", "name", "boardeval", "version", BOARDEVAL_VERSION, "extensions",
-                     "binary_tensor_data", "model_configuration");
+    return json_pack("{s:s, s:s, s:[s, s, s, s]}", "name", "boardeval", "version", BOARDEVAL_VERSION,
+                     "extensions", "binary_tensor_data", "model_configuration", "model_repository",
+                     "statistics");
 }
 
 static json_t *describe_tensor(const Port *port) {
@@ -35,8 +48,9 @@ json_t *metadata_of_model(const Model *model) {
     const Graph *graph = model->graph;
     json_t *inputs = list_ports(&graph->inputs, 0, describe_tensor);
     json_t *outputs = list_ports(&graph->results, model->roles.first_output, describe_tensor);
-    return json_pack("{s:s, s:[s], s:s, s:o, s:o}", "name", model->name, "versions", model->version,
-                     "platform", PLATFORM, "inputs", inputs, "outputs", outputs);
+    return json_pack("{s:s, s:[s], s:s, s:o, s:o}", "name", model->name, "versions",
+                     metadata_version(model).text, "platform", PLATFORM, "inputs", inputs, "outputs",
+                     outputs);
 }
 
 json_t *metadata_configuration(const Model *model, int64_t max_positions) {

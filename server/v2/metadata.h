@@ -5,6 +5,13 @@
 
 #include <jansson.h>
 
+typedef struct {
+    char text[24];
+} VersionText;
+
+/* The version that this protocol knows a model by: its number in a Triton repository, or else its hash. */
+VersionText metadata_version(const Model *model);
+
 json_t *metadata_of_server(void);
 json_t *metadata_of_model(const Model *model);
 
