@@ -5,13 +5,14 @@
 #pragma once
 
 #include "kernels/cuda/epilogue.h"
+#include "kernels/cuda/tower_params.h"
 
 /* CMake reads this list too. */
-#define CUDA_EXPERIMENTS(X) X(epilogue)
+#define CUDA_EXPERIMENTS(X) X(epilogue) X(tower)
 
 /* Name, experiment, parameters, and the most threads in a block. Each may use all the shared memory
  * that the GPU allows a block. */
-#define CUDA_EXPERIMENTAL_KERNELS(X) CUDA_EPILOGUE_KERNELS(X)
+#define CUDA_EXPERIMENTAL_KERNELS(X) CUDA_EPILOGUE_KERNELS(X) CUDA_TOWER_KERNELS(X)
 
 #define CUDA_CHECK_EXPERIMENTAL(name, experiment, Params, threads) CUDA_CHECK_PARAMETERS(name, Params)
 CUDA_EXPERIMENTAL_KERNELS(CUDA_CHECK_EXPERIMENTAL)

@@ -20,6 +20,18 @@ uint64_t assembly_scratch(Assembly *assembly, int64_t bytes) {
     return assembly->scratch;
 }
 
+void assembly_move_buffer(Assembly *assembly, int buffer) {
+    const Buffer *buffers = assembly->plan->buffers;
+    for (int dead = 0; dead < buffer; dead++)
+        if (assembly->moved[dead] && buffers[dead].last_step < assembly->step &&
+            buffers[dead].bytes >= buffers[buffer].bytes) {
+            assembly->moved[buffer] = assembly->moved[dead];
+            assembly->moved[dead] = 0;
+            return;
+        }
+    assembly->moved[buffer] = assembly_reserve(assembly, buffers[buffer].bytes);
+}
+
 uint64_t assembly_constant(Assembly *assembly, const void *source, ConstantForm form, int64_t bytes,
                            void **fill) {
     *fill = NULL;
@@ -61,9 +73,11 @@ DeviceTensor assembly_tensor(Assembly *assembly, const Operand *operand) {
     if (operand->buffer != NO_BUFFER) {
         const Buffer *buffer = &assembly->plan->buffers[operand->buffer];
         Storage storage = view->element == ELEMENT_I64 ? STORAGE_I64 : assembly->storages[operand->buffer];
-        int64_t offset =
-            assembly->program->options.capacity * buffer->offset + operand->start * storage_bytes(storage);
-        return (DeviceTensor){assembly->arena + (uint64_t)offset, (int32_t)(buffer->bytes / width), storage};
+        uint64_t address = assembly->moved[operand->buffer];
+        if (!address)
+            address = assembly->arena + (uint64_t)(assembly->program->options.capacity * buffer->offset);
+        address += (uint64_t)(operand->start * storage_bytes(storage));
+        return (DeviceTensor){address, (int32_t)(buffer->bytes / width), storage};
     }
     if (!view->data)
         return (DeviceTensor){0};

@@ -4,7 +4,15 @@
 #include "model/backends/cuda/program/launch.h"
 
 /* One array of the graph may stand on the device in several. */
-typedef enum { FORM_PLAIN, FORM_BIAS, FORM_TAPS_F32, FORM_TAPS_F16, FORM_TRANSPOSED } ConstantForm;
+typedef enum {
+    FORM_PLAIN,
+    FORM_BIAS,
+    FORM_TAPS_F32,
+    FORM_TAPS_F16,
+    FORM_TRANSPOSED,
+    FORM_TOWER_CONSTANTS,
+    FORM_TOWER_WEIGHTS
+} ConstantForm;
 
 typedef struct {
     const void *source;
@@ -21,6 +29,7 @@ typedef struct {
     uint64_t scratch;  /* see assembly_scratch */
     Storage *storages; /* for each buffer */
     int *readers;      /* likewise; a result counts as one */
+    uint64_t *moved;   /* likewise, its address if it is not in the arena, or 0 */
     KnownConstant *known;
     int known_count;
     const Launch *shapes[MAX_TUNED_SHAPES]; /* a layer of each */
@@ -36,6 +45,10 @@ uint64_t assembly_reserve(Assembly *assembly, int64_t bytes);
 
 /* Likewise, but the same for every call, so it lasts only through the launches of one fusion. */
 uint64_t assembly_scratch(Assembly *assembly, int64_t bytes);
+
+/* Takes a buffer out of the arena in this variant, to memory that no step from the current one on
+ * shares with it. It must be no result, and no launch may have named it yet. */
+void assembly_move_buffer(Assembly *assembly, int buffer);
 
 /* Room for a constant. `*fill` is where to write it, or NULL if there is no need. A NULL source
  * is never shared. */
@@ -80,3 +93,6 @@ Storage layer_storage(const ProgramOptions *options, const Step *step);
 /* In squeeze_excite.c. Returns how many steps from the current one it took, which is 0 if they
  * are no such block. */
 int assemble_squeeze_excite(Assembly *assembly);
+
+/* In tower_launch.c, likewise. */
+int assemble_tower(Assembly *assembly);

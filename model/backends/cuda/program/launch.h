@@ -49,6 +49,7 @@ struct Launch {
         PadParams pad;
         SqueezeExciteParams squeeze_excite;
         EpilogueParams epilogue;
+        TowerParams tower;
     } params;
     ExperimentSet variant;
     uint64_t needed_by;

@@ -15,7 +15,8 @@ enum { MAX_LAUNCHES_PER_STEP = 2 + 3 * LIBRARY_COUNT };
  * overlap an input that an earlier step was the last to read. */
 typedef int (*Fusion)(Assembly *assembly);
 
-static const Fusion fusions[EXPERIMENT_COUNT] = {[EXPERIMENT_epilogue] = NULL};
+static const Fusion fusions[EXPERIMENT_COUNT] = {
+    [EXPERIMENT_epilogue] = NULL, [EXPERIMENT_tower] = assemble_tower};
 
 /* What is done with a buffer. */
 enum { FEEDS_HALF_LAYER = 1, FEEDS_OTHER_STEP = 2, IS_ACTIVATION = 4, MUST_BE_EXACT = 8 };
@@ -104,6 +105,7 @@ static void assemble_variant(Assembly *assembly, ExperimentSet variant, unsigned
     size_t buffers = (size_t)assembly->plan->buffer_count;
     memset(uses, 0, buffers * sizeof *uses);
     memset(assembly->readers, 0, buffers * sizeof *assembly->readers);
+    memset(assembly->moved, 0, buffers * sizeof *assembly->moved);
     assembly->variant = variant;
     assembly->matched = 0;
     choose_storages(assembly, uses);
@@ -230,15 +232,17 @@ bool program_place(Program *program, uint64_t constants, uint64_t working, char 
                          .working = working,
                          .storages = calloc(buffers, sizeof(Storage)),
                          .readers = calloc(buffers, sizeof(int)),
+                         .moved = calloc(buffers, sizeof(uint64_t)),
                          .known = calloc(most_constants + 1, sizeof(KnownConstant))};
     assembly.image = image;
     unsigned *uses = calloc(buffers, sizeof *uses);
-    bool ok = assembly.storages && assembly.readers && assembly.known && uses;
+    bool ok = assembly.storages && assembly.readers && assembly.moved && assembly.known && uses;
     if (ok)
         assemble(&assembly, uses);
 
     free(assembly.storages);
     free(assembly.readers);
+    free(assembly.moved);
     free(assembly.known);
     free(uses);
     if (!ok)

@@ -1,19 +1,13 @@
 /* Finds a squeeze-excite block among the steps: a mean over the board, two small layers, perhaps a
  * gate on part of the second, and the affine step that applies them. It goes by strides, so the
  * export's axis order does not matter. */
-#include "model/backends/cuda/program/assembly.h"
+#include "model/backends/cuda/program/squeeze_excite.h"
 
 /* One block of threads takes a position, which suits only a small one. */
 enum { MAX_FUSED_ELEMENTS = 8 * 8 * 256 };
 
-typedef struct {
-    const Assembly *assembly;
-    const Step *mean, *squeeze, *excite, *gate, *apply; /* the gate may be NULL */
-    const Operand *shift, *residual;                    /* or NULL */
-    int64_t cells, channels, scale_start;
-} Block;
-
-static bool is_read_only_by(const Block *block, const Step *step, const Operand *reader, int readers) {
+static bool is_read_only_by(const SqueezeExcite *block, const Step *step, const Operand *reader,
+                            int readers) {
     return reader->buffer == step->out.buffer && block->assembly->readers[reader->buffer] == readers;
 }
 
@@ -28,7 +22,7 @@ static bool is_one_run(const Axes *axes, int64_t size, int64_t stride) {
            axes->axes[0].strides[1] == stride;
 }
 
-static bool match_layers(Block *block) {
+static bool match_layers(SqueezeExcite *block) {
     const Step *mean = block->mean;
     if (mean->op.primitive != PRIMITIVE_REDUCE || mean->op.reduce != REDUCE_MEAN ||
         !is_small_dense(block->squeeze) || !is_small_dense(block->excite) ||
@@ -41,12 +35,11 @@ static bool match_layers(Block *block) {
     block->channels = outer.count;
     block->cells = inner.count;
     return is_one_run(&outer, block->channels, 1) && is_one_run(&inner, block->cells, block->channels) &&
-           block->cells * block->channels <= MAX_FUSED_ELEMENTS &&
            block->channels + block->squeeze->conv.out.channels + block->excite->conv.out.channels <=
                SQUEEZE_MAX_FLOATS;
 }
 
-static bool is_gate(const Block *block, const Step *step) {
+static bool is_gate(const SqueezeExcite *block, const Step *step) {
     if (step->op.primitive != PRIMITIVE_AFFINE || step->in[AFFINE_X].buffer != block->excite->out.buffer ||
         operand_is_present(&step->in[AFFINE_SCALE]) || operand_is_present(&step->in[AFFINE_SHIFT]) ||
         operand_is_present(&step->in[AFFINE_RESIDUAL]))
@@ -55,26 +48,26 @@ static bool is_gate(const Block *block, const Step *step) {
     return is_one_run(&axes, block->channels, 1);
 }
 
-static Axes axes_over_output(const Block *block, const Operand *operand) {
+static Axes axes_over_output(const SqueezeExcite *block, const Operand *operand) {
     View out = operand_view(&block->apply->out);
     View view = operand_view(operand);
     return axes_of((View[]){out, view_broadcast(&view, &out.shape)}, 2);
 }
 
 /* Whether it lies as [cells][channels]. */
-static bool is_per_cell(const Block *block, const Operand *operand) {
+static bool is_per_cell(const SqueezeExcite *block, const Operand *operand) {
     Axes axes = axes_over_output(block, operand);
     return is_one_run(&axes, block->cells * block->channels, 1);
 }
 
 /* Whether it lies as [channels], stretched over the cells. */
-static bool is_per_channel(const Block *block, const Operand *operand) {
+static bool is_per_channel(const SqueezeExcite *block, const Operand *operand) {
     Axes axes = axes_over_output(block, operand);
     return axes.rank == 2 && axes.axes[0].size == block->channels && axes.axes[0].strides[1] == 1 &&
            axes.axes[1].strides[1] == 0;
 }
 
-static bool match_addends(Block *block) {
+static bool match_addends(SqueezeExcite *block) {
     for (int slot = AFFINE_SHIFT; slot <= AFFINE_RESIDUAL; slot++) {
         const Operand *addend = &block->apply->in[slot];
         if (!operand_is_present(addend))
@@ -90,7 +83,7 @@ static bool match_addends(Block *block) {
     return true;
 }
 
-static bool match_apply(Block *block) {
+static bool match_apply(SqueezeExcite *block) {
     const Step *apply = block->apply;
     const Operand *board = &block->mean->in[0];
     if (apply->op.primitive != PRIMITIVE_AFFINE)
@@ -122,19 +115,26 @@ static SmallDense pack_dense(Assembly *assembly, const Step *step) {
     return (SmallDense){address, assembly_bias(assembly, step), (int32_t)outputs, step->op.activation};
 }
 
-int assemble_squeeze_excite(Assembly *assembly) {
-    const Step *steps = &assembly->plan->steps[assembly->step];
-    int left = assembly->plan->step_count - assembly->step;
+bool squeeze_excite_match(const Assembly *assembly, int first, SqueezeExcite *block) {
+    const Step *steps = &assembly->plan->steps[first];
+    int left = assembly->plan->step_count - first;
     if (left < 4)
-        return 0;
-    Block block = {assembly, &steps[0], &steps[1], &steps[2], .apply = &steps[3]};
-    if (!match_layers(&block))
-        return 0;
-    if (left > 4 && is_gate(&block, &steps[3])) {
-        block.gate = &steps[3];
-        block.apply = &steps[4];
+        return false;
+    *block = (SqueezeExcite){assembly, &steps[0], &steps[1], &steps[2], .apply = &steps[3]};
+    if (!match_layers(block))
+        return false;
+    if (left > 4 && is_gate(block, &steps[3])) {
+        block->gate = &steps[3];
+        block->apply = &steps[4];
     }
-    if (!match_apply(&block))
+    return match_apply(block);
+}
+
+int assemble_squeeze_excite(Assembly *assembly) {
+    SqueezeExcite block;
+    if (!squeeze_excite_match(assembly, assembly->step, &block))
+        return 0;
+    if (block.cells * block.channels > MAX_FUSED_ELEMENTS)
         return 0;
 
     SqueezeExciteParams params = {.out = assembly_tensor(assembly, &block.apply->out),
@@ -155,5 +155,5 @@ int assemble_squeeze_excite(Assembly *assembly) {
     launch->shared_bytes =
         4 * (SQUEEZE_THREADS + block.channels + params.squeeze.outputs + params.excite.outputs);
     launch->params.squeeze_excite = params;
-    return (int)(block.apply - steps) + 1;
+    return (int)(block.apply - block.mean) + 1;
 }

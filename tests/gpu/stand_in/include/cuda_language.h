@@ -17,9 +17,15 @@
 #define __launch_bounds__(...)
 #define __syncthreads() simt_barrier(__LINE__)
 #define __trap() simt_trap()
+#define __expf(x) expf(x)
+#define __fdividef(x, y) ((x) / (y))
 #define __ldcg(address) (*(address))
 
 using std::min;
+
+struct __align__(8) float2 {
+    float x, y;
+};
 
 struct __align__(16) float4 {
     float x, y, z, w;
