@@ -3,12 +3,13 @@
 It stands apart from the client so that the command does not wait for NumPy to be imported.
 """
 
+import importlib.resources
 import importlib.util
 import os
 import signal
 import sys
 
-BINARY = os.path.join(os.path.dirname(__file__), "boardeval")
+BINARY = str(importlib.resources.files(__name__) / "boardeval")  # after `pip install -e`, not beside this file
 
 # Where NVIDIA's packages put cuBLAS 13, cuBLAS 12, cuDNN, and the compiler that cuDNN 9 for CUDA 12 loads.
 _NVIDIA_FOLDERS = ("cu13/lib", "cublas/lib", "cudnn/lib", "cuda_nvrtc/lib")
