@@ -1,6 +1,6 @@
 /* A residual tower in one launch. A block takes whole boards through a list of ops, and their activations
  * never leave shared memory, so blocks need nothing of each other. Its references are plain_conv and the
- * loops of tests/gpu/tower_reference.c.
+ * loops of tests/gpu/tower_draft.c.
  *
  * Shared memory holds zeros for the taps off the board, a ring of weights, each board's gates, and the slots
  * of activations. Those are FP16, and every number is tested for overflow on its way in, which sets its

@@ -57,9 +57,15 @@ if(BOARDEVAL_CUDNN_HEADERS)
   endforeach()
 endif()
 
-add_executable(gpu_kernel_tests kernels_test.c ../support/runner/runner.c)
-target_include_directories(gpu_kernel_tests BEFORE PRIVATE ../support/runner)
-target_link_libraries(gpu_kernel_tests PRIVATE model)
+add_library(gpu_test_support OBJECT device_fixture.c ../support/runner/runner.c)
+target_include_directories(gpu_test_support BEFORE PUBLIC ../support/runner)
+target_link_libraries(gpu_test_support PUBLIC model)
+
+add_executable(gpu_kernel_tests kernels_test.c)
+target_link_libraries(gpu_kernel_tests PRIVATE gpu_test_support)
+
+add_executable(gpu_tower_tests tower_draft.c tower_test.c tower_trial.c)
+target_link_libraries(gpu_tower_tests PRIVATE gpu_test_support)
 
 add_executable(ptx_layout_tests ptx_layouts_test.cpp stand_in/simt.c)
 set_target_properties(ptx_layout_tests PROPERTIES CXX_STANDARD 17 LINK_OPTIONS "")

@@ -1,57 +1,21 @@
-/* The convolution kernels against plain loops, at sizes below, at and above each tile. It runs on
- * whatever libcuda.so.1 it finds: the stand-in, or a real driver. ONLY_TILE may name one kernel. */
+/* The convolution kernels against plain loops, at sizes below, at and above each tile.
+ * ONLY_TILE may name one kernel. */
 #include "base/integers.h"
 #include "base/random.h"
 #include "kernels/half.h"
-#include "model/backends/cuda/gpu/calls.h"
-#include "model/backends/cuda/gpu/context.h"
 #include "model/backends/cuda/program/assembly.h"
+#include "tests/gpu/device_fixture.h"
 
-#include <criterion/criterion.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_ALLOCATIONS = 8, BIAS_PADDING = 8, HALF_MAX = 65504 };
+enum { BIAS_PADDING = 8, HALF_MAX = 65504 };
 
-static Context *context;
-static CUstream stream;
-static DeviceMemory allocations[MAX_ALLOCATIONS];
-static int allocation_count;
-static Error failure, *const error = &failure;
 static uint64_t seed = 1;
-
-#define MUST(call) cr_assert(call, "%s", failure.message)
-
-static void open_device(void) {
-    static GpuReport report;
-    const char *device = getenv("BOARDEVAL_DEVICE");
-    report.device = device ? (int)strtol(device, NULL, 10) : 0;
-    context = context_open(&(GpuOptions){.device = report.device}, &report);
-    cr_assert(context, "%s", report.finding.reason);
-    MUST(CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
-}
-
-static void close_device(void) {
-    MUST(CUDA(cuStreamDestroy, stream));
-    context_close(context);
-}
 
 TestSuite(gpu_conv, .init = open_device, .fini = close_device);
 /* Short enough for compute-sanitizer. */
 TestSuite(gpu_conv_brief, .init = open_device, .fini = close_device);
-
-static uint64_t upload(const void *data, int64_t bytes) {
-    DeviceMemory *memory = &allocations[allocation_count++];
-    MUST(context_allocate(context, bytes, memory, error));
-    MUST(CUDA(cuMemcpyHtoDAsync, memory->address, data, (size_t)bytes, stream));
-    MUST(CUDA(cuStreamSynchronize, stream));
-    return memory->address;
-}
-
-static void download(void *data, uint64_t address, int64_t bytes) {
-    MUST(CUDA(cuMemcpyDtoHAsync, data, address, (size_t)bytes, stream));
-    MUST(CUDA(cuStreamSynchronize, stream));
-}
 
 typedef struct {
     float *host;
@@ -137,9 +101,7 @@ static Layer prepare(KernelId kernel, const Case *c, int variant) {
 }
 
 static void release(Layer *layer) {
-    for (int i = 0; i < allocation_count; i++)
-        context_free(context, &allocations[i]);
-    allocation_count = 0;
+    free_uploads();
     free(layer->in.host);
     free(layer->weights.host);
     free(layer->bias.host);
