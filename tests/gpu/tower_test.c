@@ -28,8 +28,12 @@ struct Case {
     TensorForm form; /* of the input; the others follow in turn */
 };
 
+static TensorForm form_in_turn(int turn) {
+    return (TensorForm)(turn % TENSOR_FORM_COUNT);
+}
+
 static TensorForm form_after(TensorForm form) {
-    return (form + 1) % TENSOR_FORM_COUNT;
+    return form_in_turn((int)form + 1);
 }
 
 static int load_input(Trial *trial, int channels, TensorForm form) {
@@ -157,8 +161,8 @@ Test(gpu_tower, boards_from_1x2_to_25x25) {
         int columns = side % 5 == 1 ? side + 1 : side;
         int channels = side % 4 == 0 ? 33 : 1 + side;
         cases[side - 1] =
-            (Case){build_stem, NUMBERS_WHOLE, 1 + 40 / side / side,    side, columns, side % 18 + 1,
-                   channels,   relu,          side % TENSOR_FORM_COUNT};
+            (Case){build_stem, NUMBERS_WHOLE, 1 + 40 / side / side, side, columns, side % 18 + 1,
+                   channels,   relu,          form_in_turn(side)};
     }
     check_all(cases, COUNT_OF(cases));
 }
@@ -169,8 +173,8 @@ Test(gpu_tower, rows_that_straddle_each_tile) {
     Case cases[COUNT_OF(rows)];
     for (int i = 0; i < COUNT_OF(rows); i++) {
         int height = i % 2 ? rows[i] : 1;
-        cases[i] = (Case){build_stem, NUMBERS_WHOLE,        1, height, rows[i] / height, 8, 64,
-                          linear,     i % TENSOR_FORM_COUNT};
+        cases[i] =
+            (Case){build_stem, NUMBERS_WHOLE, 1, height, rows[i] / height, 8, 64, linear, form_in_turn(i)};
     }
     check_all(cases, COUNT_OF(cases));
 }
@@ -199,8 +203,8 @@ Test(gpu_tower, every_activation_in_real_numbers) {
                              2 + kind % 2,
                              3,
                              kind % 6 ? 8 + kind : 40,
-                             {kind, 0.25F, 0.75F},
-                             kind % TENSOR_FORM_COUNT};
+                             {(ActivationKind)kind, 0.25F, 0.75F},
+                             form_in_turn(kind)};
     check_all(cases, COUNT_OF(cases));
 }
 
