@@ -35,13 +35,6 @@ struct ConvTile {
     static_assert(ROWS % ROWS_AT_ONCE == 0 && COLUMNS % ROWS_AT_ONCE == 0, "threads share the loads evenly");
 };
 
-INLINE void fetch_chunk(void *to, const void *from, bool exists) {
-    if (exists)
-        __pipeline_memcpy_async(to, from, CUDA_CHUNK_BYTES);
-    else
-        *(uint4 *)to = make_uint4(0, 0, 0, 0);
-}
-
 /* Brings stage after stage into shared memory. A thread keeps to one chunk of a few rows, so that
  * it divides only at the start. */
 template <typename Tile> struct ConvLoader {

@@ -3,7 +3,7 @@
  *
  * A thread moves one run of channels in 16-byte pieces, where the `affine` kernel divides its way to
  * each number. So the channels are whole runs, and every tensor starts on 16 bytes. */
-#include "kernels/cuda/epilogue.h"
+#include "kernels/cuda/epilogue_params.h"
 #include "kernels/cuda/runs.cuh"
 
 extern "C" __global__ void __launch_bounds__(CUDA_BLOCK) epilogue(const EpilogueParams p) {

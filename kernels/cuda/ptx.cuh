@@ -30,6 +30,16 @@ INLINE HalfFragment load_fragment(const void *row) {
     return to;
 }
 
+/* The same, with each block transposed in its place. */
+INLINE HalfFragment load_transposed_blocks(const void *row) {
+    HalfFragment to;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to.pairs[0]), "=r"(to.pairs[1]), "=r"(to.pairs[2]), "=r"(to.pairs[3])
+                 : "r"((uint32_t)__cvta_generic_to_shared(row))
+                 : "memory");
+    return to;
+}
+
 /* sums[i][j] += a[i][k] * b[j][k] for k below 16, where b is the two blocks `left` and `right`. */
 INLINE void multiply_add(SumFragment &sums, const HalfFragment &a, uint32_t left, uint32_t right) {
     asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "

@@ -3,6 +3,8 @@
 
 #include "kernels/cuda/common.cuh"
 
+#include <cuda_pipeline_primitives.h>
+
 constexpr int RUN = CUDA_RUN;
 
 struct __align__(16) FloatRun {
@@ -59,4 +61,12 @@ INLINE bool run_fits_half(const FloatRun &run) {
     for (int i = 0; i < RUN; i++)
         fits &= fits_half(run.of[i]);
     return fits;
+}
+
+/* Starts 16 bytes on their way to shared memory, or writes zeros there. */
+INLINE void fetch_chunk(void *to, const void *from, bool exists) {
+    if (exists)
+        __pipeline_memcpy_async(to, from, CUDA_CHUNK_BYTES);
+    else
+        *(uint4 *)to = make_uint4(0, 0, 0, 0);
 }

@@ -36,6 +36,9 @@ static const Layout MMA_C = {{{4, 32}, {8, 1}, {2, 16}, {2, 8}}};
 static const Layout LOAD_SOURCE = {{{32, 128}, {128, 1}}};
 static const Layout LOAD_DESTINATION = {{{32, 32}, {32, 1}, {4, 1024}}};
 
+/* SM75_U16x8_LDSM_T, which has the same source. */
+static const Layout TRANSPOSED_DESTINATION = {{{4, 256}, {8, 16}, {16, 1}, {2, 128}, {4, 1024}}};
+
 static int checked;
 
 extern "C" void stand_in_violation(const char *format, ...) {
@@ -66,6 +69,11 @@ static void check_load(const void *) {
     memcpy(got, &fragment, sizeof got);
     for (int i = 0; i < 8; i++)
         expect("ldmatrix", i, got[i], LOAD_DESTINATION.at(i * HALF_BITS) / HALF_BITS);
+
+    fragment = load_transposed_blocks(row);
+    memcpy(got, &fragment, sizeof got);
+    for (int i = 0; i < 8; i++)
+        expect("ldmatrix.trans", i, got[i], TRANSPOSED_DESTINATION.at(i * HALF_BITS) / HALF_BITS);
 }
 
 /* Whole numbers with no symmetry, whose sums are exact. */

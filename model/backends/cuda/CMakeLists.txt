@@ -7,8 +7,9 @@ endif()
 target_sources(model PRIVATE
   bucket_launches.c engine.c graphs.c tuning.c
   gpu/calls.c gpu/context.c gpu/driver.c gpu/modules.c gpu/shared_library.c gpu/stopwatch.c gpu/watchdog.c
-  program/assembly.c program/layer.c program/program.c program/squeeze_excite.c program/staging.c
-  program/strided.c
+  program/assembly.c program/fused.c program/layer.c program/program.c program/squeeze_excite.c
+  program/staging.c program/storages.c program/strided.c program/transfers.c program/variants.c
+  rewrite/attention.c rewrite/matching.c rewrite/norms.c rewrite/projections.c rewrite/rewrite.c rewrite/rotations.c
   program/tower_launch.c program/tower_packing.c program/tower_steps.c program/tower_tiles.c)
 target_link_libraries(model PUBLIC cuda_kernels)
 

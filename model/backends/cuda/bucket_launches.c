@@ -18,7 +18,7 @@ LayerWay bucket_way(const Context *context, const Bucket *bucket, const Launch *
 bool bucket_runs(const Context *context, const Bucket *bucket, const Launch *launch, uint64_t wanted) {
     if ((launch->needed_by & wanted) == 0)
         return false;
-    if (launch->variant != EVERY_VARIANT && launch->variant != bucket->experiments)
+    if (launch->variant != bucket->experiments)
         return false;
     if (launch->kind == LAUNCH_KERNEL)
         return true;

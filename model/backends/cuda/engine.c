@@ -306,6 +306,7 @@ static bool queue_download(CudaEngine *engine, const TransferSlot *transfer, Err
     CollectParams collect = engine->program->collect;
     collect.download = transfer->download.address;
     collect.upload = transfer->upload.address;
+    collect.results = graphs_results(&engine->graphs, count);
     collect.wanted = transfer->wanted;
     collect.position_words = (int32_t)(position_bytes / 4);
     int64_t threads = min_i64(CUDA_BLOCK, round_up(collect.position_words, CUDA_WARP));

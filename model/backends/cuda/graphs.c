@@ -296,14 +296,22 @@ static bool run_profiled(const Pass *pass, int64_t *step_ns, Error *error) {
     return ok;
 }
 
-bool graphs_run(Graphs *graphs, CUdeviceptr upload, int64_t count, uint64_t wanted, int64_t *step_ns,
-                CUstream stream, Error *error) {
+static const Bucket *bucket_for(const Graphs *graphs, int64_t count) {
     assert(count <= graphs->program->options.capacity);
-    Context *context = graphs->context;
     const Bucket *bucket = graphs->buckets;
     while (bucket->positions < count)
         bucket++;
+    return bucket;
+}
 
+CUdeviceptr graphs_results(const Graphs *graphs, int64_t count) {
+    return graphs->program->results[bucket_for(graphs, count)->experiments];
+}
+
+bool graphs_run(Graphs *graphs, CUdeviceptr upload, int64_t count, uint64_t wanted, int64_t *step_ns,
+                CUstream stream, Error *error) {
+    Context *context = graphs->context;
+    const Bucket *bucket = bucket_for(graphs, count);
     Pass pass = {graphs, bucket, wanted, EVERY_LAUNCH, stream};
     if (!unpack(&pass, upload, count, error))
         return false;

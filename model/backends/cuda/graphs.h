@@ -25,6 +25,9 @@ void graphs_clear(Graphs *graphs);
 bool graphs_run(Graphs *graphs, CUdeviceptr upload, int64_t count, uint64_t wanted, int64_t *step_ns,
                 CUstream stream, Error *error);
 
+/* The table of where that leaves the results. */
+CUdeviceptr graphs_results(const Graphs *graphs, int64_t count);
+
 /* The rest are for trying other kernels. They use the arena too, and take the setup lock themselves. */
 
 /* Clear it even after a failure. */

@@ -15,11 +15,6 @@ uint64_t assembly_reserve(Assembly *assembly, int64_t bytes) {
     return address;
 }
 
-uint64_t assembly_scratch(Assembly *assembly, int64_t bytes) {
-    assembly->program->scratch_bytes = max_i64(assembly->program->scratch_bytes, bytes);
-    return assembly->scratch;
-}
-
 void assembly_move_buffer(Assembly *assembly, int buffer) {
     const Buffer *buffers = assembly->plan->buffers;
     for (int dead = 0; dead < buffer; dead++)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/backends/cuda/program/launch.h"
+#include "model/backends/cuda/rewrite/rewrite.h"
 
 /* One array of the graph may stand on the device in several. */
 typedef enum {
@@ -22,12 +23,13 @@ typedef struct {
 
 typedef struct {
     Program *program;
-    const Plan *plan;
+    const Rewrite *rewrite; /* the current variant's */
+    const Plan *plan;       /* likewise */
     uint64_t constants, working;
     char *image; /* NULL while it only measures */
     uint64_t arena, flags, seeds, padded, product;
-    uint64_t scratch;  /* see assembly_scratch */
     Storage *storages; /* for each buffer */
+    unsigned *uses;    /* likewise, for storages.c */
     int *readers;      /* likewise; a result counts as one */
     uint64_t *moved;   /* likewise, its address if it is not in the arena, or 0 */
     KnownConstant *known;
@@ -42,9 +44,6 @@ typedef struct {
 
 /* Working memory, of `bytes` for each position. */
 uint64_t assembly_reserve(Assembly *assembly, int64_t bytes);
-
-/* Likewise, but the same for every call, so it lasts only through the launches of one fusion. */
-uint64_t assembly_scratch(Assembly *assembly, int64_t bytes);
 
 /* Takes a buffer out of the arena in this variant, to memory that no step from the current one on
  * shares with it. It must be no result, and no launch may have named it yet. */
@@ -82,6 +81,20 @@ Launch *assembly_elementwise(Assembly *assembly, KernelId kernel, const DeviceTe
                              const View *views, int count);
 
 DeviceWindowAxis device_window_axis(const WindowAxis *axis, int64_t in, int64_t out);
+
+/* In variants.c: the launches of every variant. */
+bool assemble_variants(Assembly *assembly, Error *error);
+size_t most_variants(const ProgramOptions *options);
+
+/* In storages.c: fills `storages` and `readers` for the current variant. */
+void choose_storages(Assembly *assembly);
+
+/* In transfers.c. The inputs and the policy's layout are the same in every variant. */
+void assemble_transfers(Assembly *assembly);
+void assemble_results(Assembly *assembly);
+
+/* In fused.c. */
+void assemble_fused(Assembly *assembly, const Fused *fused);
 
 /* In strided.c: every step that is not a layer without groups. */
 void assemble_strided(Assembly *assembly, const Step *step);

@@ -26,7 +26,7 @@ typedef struct {
 } LayerTag;
 
 /* A program holds the plan once for each set of experiments that all have a use in it. */
-enum { VARIANT_COUNT = 1 << EXPERIMENT_COUNT, EVERY_VARIANT = -1 };
+enum { VARIANT_COUNT = 1 << EXPERIMENT_COUNT };
 
 typedef struct Launch Launch;
 
@@ -50,6 +50,8 @@ struct Launch {
         SqueezeExciteParams squeeze_excite;
         EpilogueParams epilogue;
         TowerParams tower;
+        AttentionParams attention;
+        NormParams norm;
     } params;
     ExperimentSet variant;
     uint64_t needed_by;
@@ -91,7 +93,8 @@ typedef struct {
     int launch_count;
     UnpackParams unpack; /* these two lack only what varies from batch to batch */
     CollectParams collect;
+    uint64_t results[VARIANT_COUNT]; /* the table that `collect` takes, for each variant */
 
-    /* Scratch for each position: two for the layers, and one for the experiments. */
-    int64_t padded_bytes, product_bytes, scratch_bytes;
+    /* For each position: the largest variant's arena, and scratch that all layers share. */
+    int64_t arena_bytes, padded_bytes, product_bytes;
 } Program;

@@ -10,6 +10,7 @@
 
 #define __global__ __attribute__((visibility("hidden")))
 #define __device__
+#define __grid_constant__
 #define __shared__ __attribute__((visibility("hidden")))
 #define __forceinline__ inline __attribute__((always_inline))
 #define __noinline__ __attribute__((noinline))

@@ -36,6 +36,19 @@ inline void load(void *const *lanes) {
     }
 }
 
+inline void load_transposed(void *const *lanes) {
+    for (int block = 0; block < SIMT_WARP / BLOCK; block++) {
+        void *const *rows = lanes + block * BLOCK;
+        check_block(rows);
+        for (int lane = 0; lane < SIMT_WARP; lane++) {
+            const uint16_t *upper = (const uint16_t *)((Load *)rows[lane % LANES_IN_ROW * 2])->row;
+            const uint16_t *lower = (const uint16_t *)((Load *)rows[lane % LANES_IN_ROW * 2 + 1])->row;
+            int column = lane / LANES_IN_ROW;
+            ((Load *)lanes[lane])->to->pairs[block] = upper[column] | (uint32_t)lower[column] << 16;
+        }
+    }
+}
+
 struct Product {
     SumFragment *sums;
     uint32_t pairs[6]; /* the four blocks of a, then the two of b */
@@ -90,6 +103,13 @@ static inline HalfFragment load_fragment(const void *row) {
     HalfFragment to;
     ptx_models::Load own = {row, &to};
     simt_with_warp(ptx_models::load, &own);
+    return to;
+}
+
+static inline HalfFragment load_transposed_blocks(const void *row) {
+    HalfFragment to;
+    ptx_models::Load own = {row, &to};
+    simt_with_warp(ptx_models::load_transposed, &own);
     return to;
 }
 
