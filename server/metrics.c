@@ -176,9 +176,10 @@ static bool make_room_for_size(Totals *totals, int64_t size) {
     Timed *grown = realloc(totals->batches, (size_t)(size + 1) * sizeof *grown);
     if (!grown)
         return false;
+    memset(grown + totals->batch_size_count, 0,
+           (size_t)(size + 1 - totals->batch_size_count) * sizeof *grown);
     totals->batches = grown;
-    while (totals->batch_size_count <= size)
-        grown[totals->batch_size_count++] = (Timed){0};
+    totals->batch_size_count = size + 1;
     return true;
 }
 

@@ -173,14 +173,17 @@ export class BoardevalError extends Error {
   /**
    * @param {number} status
    * @param {{code?: string, message: string, index?: number}} error
+   * @param {string | null} [retryAfter]
    */
-  constructor(status, error) {
+  constructor(status, error, retryAfter) {
     super(error.message);
     this.name = "BoardevalError";
     this.status = status;
     this.code = error.code;
     /** The position at fault, in a list. */
     this.index = error.index;
+    /** After a 429 or 503, the seconds to wait before trying again. */
+    this.retryAfter = Number(retryAfter) || undefined;
   }
 }
 
@@ -330,6 +333,7 @@ export class Client {
     }
     if (reply && (response.ok || (path === "/health" && reply.limits))) return reply;
     const message = `${this.#url}${path} answered ${response.status}, but not as boardeval does; check the address`;
-    throw new BoardevalError(response.status, reply?.error?.message ? reply.error : { message });
+    const error = reply?.error?.message ? reply.error : { message };
+    throw new BoardevalError(response.status, error, response.headers.get("Retry-After"));
   }
 }

@@ -152,3 +152,10 @@ def test_an_installed_copy_builds_the_example(url, tmp_path):
     )
     exported = set(re.findall(r" T (\w+)", run("nm", "--dynamic", "--defined-only", library)))
     assert exported == set(re.findall(r"(boardeval_\w+)\(", (tmp_path / "prefix/include/boardeval.h").read_text()))
+
+
+def test_a_429_is_retried_if_that_is_soon(scripted):
+    limited = (429, {"error": {"code": "rate_limited", "message": "later"}})
+    scripted.script = [limited, ANSWER, (*limited, {"Retry-After": "30"})]
+    assert drive(scripted.url, "once") == ["value 0.5"]
+    assert drive(scripted.url, "once") == ["error 429 -1 rate_limited later"]

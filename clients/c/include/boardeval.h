@@ -37,7 +37,7 @@ void boardeval_client_destroy(BoardevalClient *client);
 bool boardeval_client_set_key(BoardevalClient *client, const char *key, BoardevalError *error);
 /* How long to wait for one reply: 60,000 at first, and 0 for no limit. */
 void boardeval_client_set_timeout_ms(BoardevalClient *client, uint32_t timeout_ms);
-/* How long to keep trying after a 503 or a lost connection: 10,000 at first. */
+/* How long to keep trying after a 429, a 503 or a lost connection: 10,000 at first. */
 void boardeval_client_set_retry_ms(BoardevalClient *client, uint32_t retry_ms);
 
 /* Requests. These functions need no checks: the first failure, even a NULL request, is reported by

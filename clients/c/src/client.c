@@ -222,7 +222,8 @@ static BoardevalReply *exchange(BoardevalClient *client, const char *path, const
         curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &status);
         if (client->events && status == 200)
             return end_stream(client->events);
-        bool may_pass = code ? is_lost_connection(code) : status == 503 && strncmp(path, "/health", 7) != 0;
+        bool is_busy = (status == 429 || status == 503) && strncmp(path, "/health", 7) != 0;
+        bool may_pass = code ? is_lost_connection(code) : is_busy;
         if (may_pass && pause_before_retry(client, &retries))
             continue;
         if (code)

@@ -29,7 +29,7 @@ Base.showerror(io::IO, error::TransportError) = print(io, error.message)
 
 Keeps its connections alive. Tasks and threads may share it, and it can be sent to `Distributed` workers.
 `model` is for calls that name none. `timeout` is the seconds to wait for one reply, and
-`retry_seconds` how long to go on after a 503 or a lost connection.
+`retry_seconds` how long to go on after a 429, a 503 or a lost connection.
 """
 struct Client
     url::String
@@ -118,7 +118,7 @@ function send(client::Client, method, path, body=""; output=IOBuffer())
     while true
         response, text = send_once(client, method, path, body, output)
         failed = response isa Downloads.RequestError
-        may_pass = failed ? response.code in LOST_CONNECTION : response.status == 503 && !startswith(path, "/health")
+        may_pass = failed ? response.code in LOST_CONNECTION : response.status in (429, 503) && !startswith(path, "/health")
         give_up = something(give_up, time() + client.retry_seconds)
         at_least = failed ? 0 : retry_after(response)
         if !may_pass || time() + at_least >= give_up

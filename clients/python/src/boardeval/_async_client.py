@@ -3,17 +3,21 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from http import HTTPStatus
+from http.client import HTTPException
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from numpy.typing import ArrayLike
 
+from boardeval._async_connection import AsyncConnection, Pool, pool_lifetime
 from boardeval._base import BaseClient, Retries, model_path
 from boardeval._client import Client, only_model
 from boardeval._fields import Fields, Options, Position, Result, Tensor
+from boardeval._http import Endpoint, Reply
 from boardeval._messages import Json, read_reply, refusal_of
-from boardeval._publish import Checkpoint
+from boardeval._publish import Checkpoint, exported
 from boardeval._search import (
     EventReader,
     SearchFields,
@@ -27,10 +31,8 @@ from boardeval._search import (
 )
 
 if TYPE_CHECKING:
-    from aiohttp import ClientResponse, ClientSession
     from typing_extensions import Self, Unpack
 
-_MAX_CONNECTIONS = 256  # enough to fill batches, and well under the usual limit of 1,024 open files
 _Owner = tuple[int, asyncio.AbstractEventLoop]  # a process, and one of its loops
 
 
@@ -38,7 +40,8 @@ class AsyncClient(BaseClient):
     """`Client` for asyncio. Calls in flight together are batched by the server."""
 
     def _start_unconnected(self) -> None:
-        self._sessions: dict[_Owner, tuple[ClientSession, AsyncGenerator[ClientSession, None]]] = {}
+        self._endpoint = Endpoint(self._settings)
+        self._pools: dict[_Owner, tuple[Pool, AsyncGenerator[Pool, None]]] = {}
 
     async def evaluate(self, input: Tensor | None = None, **fields: Unpack[Fields]) -> Result:
         evaluation = self._evaluation(fields)
@@ -87,14 +90,20 @@ class AsyncClient(BaseClient):
         return str((await self._request("POST", f"{model_path(model)}/reload"))["model_version"])
 
     async def publish(
-        self, checkpoint: Checkpoint, path: str | os.PathLike[str], *, manifest: Mapping[str, Any] | None = None
+        self,
+        checkpoint: Checkpoint,
+        path: str | os.PathLike[str],
+        *,
+        manifest: Mapping[str, Any] | None = None,
+        example: Any = None,
     ) -> str:
+        checkpoint = exported(checkpoint, example)  # here, since other tasks may go on to train the module
         with Client(**asdict(self._settings)) as client:
             return await asyncio.to_thread(client.publish, checkpoint, path, manifest=manifest)
 
     async def close(self) -> None:
         """Closes this loop's connections, as the end of `asyncio.run` also does."""
-        if opened := self._sessions.pop((os.getpid(), asyncio.get_running_loop()), None):
+        if opened := self._pools.pop((os.getpid(), asyncio.get_running_loop()), None):
             await opened[1].aclose()
 
     async def __aenter__(self) -> Self:
@@ -103,81 +112,64 @@ class AsyncClient(BaseClient):
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    async def _session(self) -> ClientSession:
+    async def _pool(self) -> Pool:
         owner = (os.getpid(), asyncio.get_running_loop())
-        if owner not in self._sessions:
-            for ended in [other for other in list(self._sessions) if other[1].is_closed()]:
-                self._sessions.pop(ended, None)
-            lifetime = _session_lifetime(self._settings.timeout)
-            self._sessions[owner] = (await anext(lifetime), lifetime)
-        return self._sessions[owner][0]
+        if owner not in self._pools:
+            for ended in [other for other in list(self._pools) if other[1].is_closed()]:
+                self._pools.pop(ended, None)
+            lifetime = pool_lifetime(self._endpoint)
+            self._pools[owner] = (await anext(lifetime), lifetime)
+        return self._pools[owner][0]
 
     async def _request(self, method: str, path: str, body: bytes | None = None) -> Json:
-        import aiohttp
-
-        session = await self._session()
-        headers = self._settings.headers(path)
+        pool = await self._pool()
+        request = self._endpoint.request(method, path, body)
         retries = Retries(self._settings)
         while True:
             try:
-                async with session.request(
-                    method, self.url + path, data=body, headers=headers, allow_redirects=False
-                ) as response:
-                    content = await response.read()
-            except (aiohttp.ClientError, OSError) as error:
-                await asyncio.sleep(retries.after_failure(_cause_of(error)))
+                async with pool.places:
+                    reply = await pool.exchange(request)
+            except (OSError, HTTPException) as error:
+                await asyncio.sleep(retries.after_failure(error))
                 continue
-            pause = retries.after_reply(path, response.status, response.headers.get("Retry-After"))
+            pause = retries.after_reply(path, reply.status, reply.retry_after)
             if pause is None:
-                return read_reply(response.status, content)
+                return read_reply(reply.status, reply.take_body())
             await asyncio.sleep(pause)
 
     async def _stream(self, body: bytes) -> AsyncGenerator[SearchResult, None]:
-        import aiohttp
-
+        pool = await self._pool()
         events = EventReader()
-        async with await self._open_stream(body) as response:
-            try:
-                async for piece in response.content.iter_any():
-                    for data in events.read(piece):
+        async with pool.places:
+            connection, reply = await self._open_stream(pool, body)
+            with closing(connection):
+                while True:
+                    for data in events.read(reply.take_body()):
                         yield events.result(data)
-            except (aiohttp.ClientError, OSError) as error:
-                raise broken_stream() from error
+                    if reply.is_whole:
+                        break
+                    try:
+                        await connection.read_more(reply)
+                    except (OSError, HTTPException) as error:
+                        raise broken_stream() from error
         events.check_end()
 
-    async def _open_stream(self, body: bytes) -> ClientResponse:
-        import aiohttp
-
-        session = await self._session()
-        headers = self._settings.headers("/search")
+    async def _open_stream(self, pool: Pool, body: bytes) -> tuple[AsyncConnection, Reply]:
+        request = self._endpoint.request("POST", "/search", body)
         retries = Retries(self._settings)
         while True:
             try:
-                response = await session.post(self.url + "/search", data=body, headers=headers, allow_redirects=False)
-                if response.status == HTTPStatus.OK:
-                    return response
-                content = await response.read()
-            except (aiohttp.ClientError, OSError) as error:
-                await asyncio.sleep(retries.after_failure(_cause_of(error)))
+                with ExitStack() as cleanup:
+                    connection = cleanup.enter_context(closing(await pool.connect()))
+                    reply = await connection.ask(request)
+                    if reply.status == HTTPStatus.OK:
+                        cleanup.pop_all()
+                        return connection, reply
+                    await connection.read_rest(reply)
+            except (OSError, HTTPException) as error:
+                await asyncio.sleep(retries.after_failure(error))
                 continue
-            pause = retries.after_reply("/search", response.status, response.headers.get("Retry-After"))
+            pause = retries.after_reply("/search", reply.status, reply.retry_after)
             if pause is None:
-                raise refusal_of(response.status, content)
+                raise refusal_of(reply.status, reply.take_body())
             await asyncio.sleep(pause)
-
-
-def _cause_of(error: Exception) -> Exception:
-    import aiohttp
-
-    return TimeoutError() if isinstance(error, aiohttp.ServerTimeoutError) else getattr(error, "os_error", error)
-
-
-async def _session_lifetime(seconds: float) -> AsyncGenerator[ClientSession, None]:
-    """A generator, because a loop closes its generators when it ends, and so the session."""
-    import aiohttp  # late, so that blocking actors do not pay for it
-
-    timeout = aiohttp.ClientTimeout(sock_connect=seconds, sock_read=seconds)
-    async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=_MAX_CONNECTIONS), timeout=timeout
-    ) as session:
-        yield session

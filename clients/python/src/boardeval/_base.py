@@ -15,6 +15,7 @@ from boardeval._messages import Evaluation, Layout
 
 _FIRST_PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 2.0
+_MAY_PASS = (429, 503)
 _jitter = random.SystemRandom()  # forked actors must not retry in step, and a caller's seed stays undisturbed
 
 
@@ -64,7 +65,7 @@ class Retries:
 
     def after_reply(self, path: str, status: int, retry_after: str | None) -> float | None:
         """How long to pause, or None if this reply is final."""
-        if status != 503 or path == "/health":
+        if status not in _MAY_PASS or path == "/health":
             return None
         return self._next_pause(int(retry_after) if retry_after and retry_after.isdecimal() else 0)
 
@@ -96,7 +97,7 @@ class BaseClient:
         """Connects on first use.
 
         `model` is for calls that name none. `admin_key` is for reloads. `timeout` is the seconds to
-        wait for one reply, and `retry_seconds` how long to go on after a 503 or a lost connection.
+        wait for one reply, and `retry_seconds` how long to go on after a 429, a 503 or a lost connection.
         """
         self._settings = Settings(url.rstrip("/"), model, api_key, admin_key, timeout, retry_seconds)
         self._accepted_layouts: set[Layout] = set()

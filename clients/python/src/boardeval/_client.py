@@ -1,21 +1,23 @@
 from __future__ import annotations
 
-import http.client
 import os
 import time
 import weakref
 from collections.abc import Generator, Iterable, Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
+from http import HTTPStatus
+from http.client import HTTPException
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
-from urllib.parse import urlsplit
 
 from numpy.typing import ArrayLike
 
 from boardeval import _publish
 from boardeval._base import BaseClient, Retries, model_path
+from boardeval._connection import Connection
 from boardeval._errors import Error
 from boardeval._fields import Fields, Options, Position, Result, Tensor
+from boardeval._http import Endpoint, Reply
 from boardeval._messages import Json, read_reply, refusal_of
 from boardeval._search import (
     EventReader,
@@ -32,8 +34,6 @@ from boardeval._search import (
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-Connection = http.client.HTTPConnection
-
 
 def _close_all(idle: dict[int, list[Connection]]) -> None:
     while idle:
@@ -41,18 +41,11 @@ def _close_all(idle: dict[int, list[Connection]]) -> None:
             connection.close()
 
 
-def _read_piece(response: http.client.HTTPResponse) -> bytes:
-    try:
-        return response.read1()
-    except (OSError, http.client.HTTPException) as error:
-        raise broken_stream() from error
-
-
 class Client(BaseClient):
     """A blocking client. Threads and forked children may share it, and it can be pickled."""
 
     def _start_unconnected(self) -> None:
-        self._address = urlsplit(self.url)
+        self._endpoint = Endpoint(self._settings)
         # By process, since a child must not use its parent's sockets. There is no lock, which a
         # fork could copy while it is held: appending to a list and popping from it are atomic.
         self._idle: dict[int, list[Connection]] = {}
@@ -117,13 +110,16 @@ class Client(BaseClient):
         path: str | os.PathLike[str],
         *,
         manifest: Mapping[str, Any] | None = None,
+        example: Any = None,
     ) -> str:
         """Replaces the served file `path` atomically, waits until it serves, and returns its version.
 
-        `checkpoint` is an ONNX file's path, its bytes, or an `onnx.ModelProto`. A file's manifest comes
-        with it. If the server refuses the checkpoint, the earlier files are put back.
+        `checkpoint` is an ONNX file's path, its bytes, an `onnx.ModelProto`, or a PyTorch module. A module
+        needs `example`, an input with its batch axis or a tuple of them. A file's manifest comes with it.
+        If the server refuses the checkpoint, the earlier files are put back.
         """
-        return _publish.publish(self, checkpoint, Path(path), manifest, self._settings.timeout)
+        network = _publish.exported(checkpoint, example)
+        return _publish.publish(self, network, Path(path), manifest, self._settings.timeout)
 
     def close(self) -> None:
         """Closes the idle connections. A later call opens a new one."""
@@ -136,76 +132,74 @@ class Client(BaseClient):
         self.close()
 
     def _request(self, method: str, path: str, body: bytes | None = None) -> Json:
+        request = self._endpoint.request(method, path, body)
         retries = Retries(self._settings)
         while True:
             try:
-                response, content = self._exchange(method, path, body)
-            except (OSError, http.client.HTTPException) as error:
+                reply = self._exchange(request)
+            except (OSError, HTTPException) as error:
                 time.sleep(retries.after_failure(error))
                 continue
-            pause = retries.after_reply(path, response.status, response.getheader("Retry-After"))
+            pause = retries.after_reply(path, reply.status, reply.retry_after)
             if pause is None:
-                return read_reply(response.status, content)
+                return read_reply(reply.status, reply.take_body())
             time.sleep(pause)
 
     def _stream(self, body: bytes) -> Generator[SearchResult, None, None]:
-        connection, response = self._open_stream(body)
+        connection, reply = self._open_stream(body)
         events = EventReader()
-        with closing(connection), response:
-            while piece := _read_piece(response):
-                yield from map(events.result, events.read(piece))
+        with closing(connection):
+            while True:
+                yield from map(events.result, events.read(reply.take_body()))
+                if reply.is_whole:
+                    break
+                try:
+                    connection.read_more(reply)
+                except (OSError, HTTPException) as error:
+                    raise broken_stream() from error
         events.check_end()
 
-    def _open_stream(self, body: bytes) -> tuple[Connection, http.client.HTTPResponse]:
+    def _open_stream(self, body: bytes) -> tuple[Connection, Reply]:
         """On a connection of its own, since closing that is how a search is ended."""
+        request = self._endpoint.request("POST", "/search", body)
         retries = Retries(self._settings)
         while True:
             try:
                 with ExitStack() as cleanup:
-                    connection = cleanup.enter_context(closing(self._connect()))
-                    response = self._send(connection, "POST", "/search", body)
-                    if response.status == http.client.OK:
+                    connection = cleanup.enter_context(closing(Connection(self._endpoint)))
+                    reply = connection.ask(request)
+                    if reply.status == HTTPStatus.OK:
                         cleanup.pop_all()
-                        return connection, response
-                    content = response.read()
-            except (OSError, http.client.HTTPException) as error:
+                        return connection, reply
+                    connection.read_rest(reply)
+            except (OSError, HTTPException) as error:
                 time.sleep(retries.after_failure(error))
                 continue
-            pause = retries.after_reply("/search", response.status, response.getheader("Retry-After"))
+            pause = retries.after_reply("/search", reply.status, reply.retry_after)
             if pause is None:
-                raise refusal_of(response.status, content)
+                raise refusal_of(reply.status, reply.take_body())
             time.sleep(pause)
 
-    def _exchange(self, method: str, path: str, body: bytes | None) -> tuple[http.client.HTTPResponse, bytes]:
+    def _exchange(self, request: bytes) -> Reply:
         idle = self._idle.setdefault(os.getpid(), [])
         while True:
             try:
                 connection, reused = idle.pop(), True
             except IndexError:
-                connection, reused = self._connect(), False
+                connection, reused = Connection(self._endpoint), False
             try:
-                response = self._send(connection, method, path, body)
-                content = response.read()
+                reply = connection.ask(request)
+                connection.read_rest(reply)
             except BaseException as error:
                 connection.close()  # after an interrupt too, or the next call would read this one's reply
                 if reused and isinstance(error, ConnectionError):
                     continue  # servers close idle connections, which is no failure
                 raise
-            if not response.will_close:
+            if reply.leaves_connection_usable:
                 idle.append(connection)
-            return response, content
-
-    def _connect(self) -> Connection:
-        kind = http.client.HTTPSConnection if self._address.scheme == "https" else Connection
-        connection = kind(self._address.netloc, timeout=self._settings.timeout)
-        connection.connect()
-        return connection
-
-    def _send(self, connection: Connection, method: str, path: str, body: bytes | None) -> http.client.HTTPResponse:
-        # A server that refuses a body stops reading it, but has said why.
-        with suppress(ConnectionError):
-            connection.request(method, self._address.path + path, body, self._settings.headers(path))
-        return connection.getresponse()
+            else:
+                connection.close()
+            return reply
 
 
 def only_model(listing: Json) -> Json:

@@ -22,8 +22,11 @@ def _as_json(value: object) -> object:
     raise TypeError(f"a {type(value).__name__} cannot be sent; expected numbers, strings, lists or arrays")
 
 
+_encoder = json.JSONEncoder(default=_as_json, separators=(",", ":"), allow_nan=False)
+
+
 def encode(body: Json) -> bytes:
-    return json.dumps(body, default=_as_json, separators=(",", ":"), allow_nan=False).encode()
+    return _encoder.encode(body).encode()
 
 
 class Evaluation:

@@ -8,8 +8,9 @@ import time
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+from boardeval import _torch
 from boardeval._errors import Error, ServerError
 
 if TYPE_CHECKING:
@@ -25,7 +26,22 @@ class Serializable(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
-Checkpoint = str | os.PathLike[str] | bytes | Serializable
+@runtime_checkable
+class TorchModule(Protocol):
+    def named_modules(self) -> Any: ...
+
+
+Onnx = str | os.PathLike[str] | bytes | Serializable
+Checkpoint = Onnx | TorchModule
+
+
+def exported(checkpoint: Checkpoint, example: Any) -> Onnx:
+    """A PyTorch module as ONNX, and any other checkpoint as it is."""
+    if isinstance(checkpoint, TorchModule):
+        return _torch.export(checkpoint, example)
+    if example is not None:
+        raise TypeError(f"`example` is for a PyTorch module, and this is a {type(checkpoint).__name__}")
+    return checkpoint
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -79,7 +95,7 @@ def _read_manifest(path: Path) -> dict[str, Any]:
     return manifest
 
 
-def _files_of(checkpoint: Checkpoint, path: Path, manifest: Mapping[str, Any] | None) -> dict[Path, bytes]:
+def _files_of(checkpoint: Onnx, path: Path, manifest: Mapping[str, Any] | None) -> dict[Path, bytes]:
     if isinstance(checkpoint, str | os.PathLike):
         source = Path(checkpoint)
         if manifest is None and source.with_suffix(".json").exists():
@@ -88,7 +104,7 @@ def _files_of(checkpoint: Checkpoint, path: Path, manifest: Mapping[str, Any] | 
     if isinstance(checkpoint, bytes):
         return model_files(path, checkpoint, manifest)
     if not hasattr(checkpoint, "SerializeToString"):
-        raise TypeError(f"a {type(checkpoint).__name__} is no checkpoint; export it to ONNX, and pass that")
+        raise TypeError(f"a {type(checkpoint).__name__} is no checkpoint; pass a PyTorch module, or export it to ONNX")
     return model_files(path, checkpoint.SerializeToString(), manifest)
 
 
@@ -135,9 +151,7 @@ def _wait_for_watcher(client: Client, name: str, before: tuple[str | None, str |
     raise Error(f"{name} did not change in {timeout:g} s; give the client `admin_key`, or the server --watch")
 
 
-def publish(
-    client: Client, checkpoint: Checkpoint, path: Path, manifest: Mapping[str, Any] | None, timeout: float
-) -> str:
+def publish(client: Client, checkpoint: Onnx, path: Path, manifest: Mapping[str, Any] | None, timeout: float) -> str:
     files = _files_of(checkpoint, path, manifest)
     before = _settled_state(client, path.stem)
     earlier = {each: each.read_bytes() if each.exists() else None for each in files}

@@ -22,9 +22,11 @@ def as_array(tensor: ArrayLike, field: str) -> NDArray[Any]:
 def _narrowest_kind(array: NDArray[Any]) -> str:
     if array.dtype.kind == "b" or array.size == 0:
         return "bits"
+    if np.count_nonzero(array == 1) == np.count_nonzero(array):  # the usual case, and far quicker to tell
+        return "bits"
     low, high = array.min().item(), array.max().item()
     if low >= 0 and high <= 255 and (array.dtype.kind != "f" or (array.astype(np.uint8) == array).all()):
-        return "bits" if high <= 1 else "u8"
+        return "u8"
     # Past 2^24 a 32-bit float rounds whole numbers, which an integer input needs exactly.
     rounds = array.dtype.itemsize > 4 and 2**24 < max(-low, high) < 2**63
     if array.dtype.kind == "f" and not (rounds and (np.trunc(array) == array).all()):
