@@ -16,12 +16,14 @@ enum {
 };
 
 typedef enum {
-    TOWER_LOAD,   /* out = tensor, rounded to FP16 and padded with zeros */
-    TOWER_STORE,  /* tensor = in */
-    TOWER_CONV,   /* out = clamp(conv(in) + bias + residual) */
-    TOWER_AFFINE, /* out = activation(in * scale + shift + residual), with constants for each channel */
-    TOWER_GATES,  /* a scale and a shift for each board and channel, from the mean of `in` */
-    TOWER_GATED,  /* as TOWER_AFFINE, with what the latest TOWER_GATES found */
+    TOWER_LOAD,    /* out = tensor, rounded to FP16 and padded with zeros */
+    TOWER_STORE,   /* tensor = in */
+    TOWER_CONV,    /* out = clamp(conv(in) + bias + residual) */
+    TOWER_AFFINE,  /* out = activation(in * scale + shift + residual), with constants for each channel */
+    TOWER_SCALED,  /* as TOWER_AFFINE, but the scale is a tensor, such as the mask of a smaller board */
+    TOWER_SHIFTED, /* as TOWER_AFFINE, but the shift is a tensor, such as a pooled bias */
+    TOWER_GATES,   /* a scale and a shift for each board and channel, from the mean of `in` */
+    TOWER_GATED,   /* as TOWER_AFFINE, with what the latest TOWER_GATES found */
 } TowerOpKind;
 
 /* Room in shared memory for a row of halves for each cell. It starts `start * rows` bytes after the first
@@ -30,7 +32,7 @@ typedef struct {
     int32_t start, pitch;
 } TowerSlot;
 
-/* [cells][channels] in device memory, by any strides. */
+/* [cells][channels] in device memory, by any strides, which may be 0. */
 typedef struct {
     DeviceTensor tensor;
     int32_t cell_stride, channel_stride;
@@ -44,7 +46,7 @@ typedef struct {
 /* `out` may be any of the op's other slots. Its constants are these floats, padded with zeros:
  *
  *     TOWER_CONV     bias[width]
- *     TOWER_AFFINE   scale[padded], shift[padded]
+ *     TOWER_AFFINE   scale[padded], shift[padded]; likewise TOWER_SCALED and TOWER_SHIFTED
  *     TOWER_GATES    squeeze[hidden][padded], excite[hidden + 1][2][padded], squeeze_bias[hidden]
  *
  * The last row of `excite` is its bias, and the pairs are for the scale and the shift. */

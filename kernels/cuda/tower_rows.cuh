@@ -52,24 +52,29 @@ INLINE bool moves_whole_runs(const TowerTransfer &transfer, int channels) {
            (channels | transfer.cell_stride | transfer.tensor.position_stride) % RUN == 0;
 }
 
+/* Past the last channel it has zeros. */
+INLINE FloatRun gather_run(const TowerBlock &block, const TowerTransfer &from, int channels, int row,
+                           int channel) {
+    FloatRun run = {};
+    if (channel >= channels)
+        return run;
+    int64_t index = transfer_index(block, from, row, channel);
+    if (moves_whole_runs(from, channels))
+        return load_run(from.tensor, index);
+#pragma unroll
+    for (int i = 0; i < RUN; i++)
+        if (channel + i < channels)
+            run.of[i] = load_at(from.tensor, index + i * from.channel_stride);
+    return run;
+}
+
 INLINE void load_rows(const TowerParams &p, const TowerBlock &block, const RowShare &share,
                       const TowerOp &op) {
     TowerTransfer from = op.transfer;
     TowerRows out = block[op.out];
     int channels = op.channels;
-    bool is_whole = moves_whole_runs(from, channels);
     share.for_each(op.padded, [&](int row, int channel) {
-        int64_t index = transfer_index(block, from, row, channel);
-        FloatRun run = {};
-        if (is_whole && channel < channels) {
-            run = load_run(from.tensor, index);
-        } else {
-#pragma unroll
-            for (int i = 0; i < RUN; i++)
-                if (channel + i < channels)
-                    run.of[i] = load_at(from.tensor, index + i * from.channel_stride);
-        }
-        write_run(p, block, out, row, channel, run);
+        write_run(p, block, out, row, channel, gather_run(block, from, channels, row, channel));
     });
 }
 
@@ -128,18 +133,24 @@ INLINE float *gates_of(const TowerParams &p, const TowerBlock &block, int board)
     return (float *)(shared_bytes + block.layout.gates) + board * p.gate_floats;
 }
 
-/* For TOWER_AFFINE and TOWER_GATED, whose scales are followed by their shifts. */
+/* For TOWER_AFFINE and the ops like it. Their scales are followed by their shifts. */
 INLINE void scale_rows(const TowerParams &p, const TowerBlock &block, const RowShare &share,
                        const TowerOp &op) {
     TowerRows in = block[op.in], residual = block[op.residual], out = block[op.out];
     Activation activation = op.activation;
     int padded = op.padded;
-    bool is_gated = op.kind == TOWER_GATED;
+    TowerOpKind kind = op.kind;
     const float *constants = p.constants + op.constants;
     share.for_each(padded, [&](int row, int channel) {
-        const float *terms = is_gated ? gates_of(p, block, block.board_of(row)) : constants;
+        const float *terms = kind == TOWER_GATED ? gates_of(p, block, block.board_of(row)) : constants;
         FloatRun scale = *(const FloatRun *)(terms + channel);
         FloatRun shift = *(const FloatRun *)(terms + padded + channel);
+        if (kind == TOWER_SCALED || kind == TOWER_SHIFTED) {
+            FloatRun given = gather_run(block, op.transfer, op.channels, row, channel);
+            scale = kind == TOWER_SCALED ? given : scale;
+            shift = kind == TOWER_SHIFTED ? given : shift;
+        }
+
         FloatRun run = read_run(in, row, channel);
 #pragma unroll
         for (int i = 0; i < RUN; i++)

@@ -81,6 +81,21 @@ def test_pooling_blocks_divide_a_pre_activation_tower(gpu, tmp_path):
     assert_launches(gpu, net, tmp_path, towers=4, layers=3)
 
 
+def test_a_mask_and_a_pooled_bias_are_read_from_device_memory(gpu, tmp_path):
+    """As in KataGo's exports, whose first plane marks the board. The globals cut off the first layer."""
+    gpu.set(multiprocessors=2)
+    net = Towers(5, 4)
+    planes = net.planes(6)
+    mask = net.apply("Slice", planes, [0], [1], [1])
+    bias = net.apply("Unsqueeze", net.linear(net.input("globals", ["batch", 4]), 4, 20), [2, 3])
+    trunk = net.apply("Add", net.conv(planes, 6, 20), bias)
+    for _ in range(2):
+        branch = net.activate(net.apply("Mul", net.norm(trunk, 20), mask))
+        trunk = net.apply("Add", trunk, net.apply("Mul", mask, net.conv(branch, 20, 20)))
+    net.expose("out", trunk)
+    assert "affine" not in kernels(assert_launches(gpu, net, tmp_path, towers=1, layers=1))
+
+
 def test_a_channels_last_export(gpu, tmp_path):
     net = Towers(4, 6)
     x = net.input("cells", ["batch", 4, 6, 6])
@@ -96,7 +111,7 @@ def test_a_very_deep_tower_takes_several_launches(gpu, tmp_path):
     net = Towers(2, 2)
     x = net.planes(4)
     for _ in range(110):
-        x = net.apply("Add", x, net.apply("Mul", net.conv(x, 4, 4, size=1), 0.01))
+        x = net.apply("Add", x, net.apply("Mul", net.conv(x, 4, 4), 0.01))
     net.expose("out", x)
     health, events = run_batch(gpu, net.save(tmp_path / "net.onnx"), count=1)
     assert health["fallback_reason"] is None and count_launches(events, "tower_") == 2
@@ -161,7 +176,7 @@ def test_a_faster_tower_serves_only_when_asked_for(gpu, small, mode, buckets):
 def test_a_tower_must_fit_the_shared_memory(gpu, architecture, towers, tmp_path):
     gpu.set(architecture=architecture)
     net = Towers(19, 19)
-    planes = net.planes(64)
-    net.expose("out", net.apply("Add", planes, net.conv(net.activate(net.conv(planes, 64, 64, 1)), 64, 64, 1)))
+    first = net.conv(net.planes(2), 2, 64)
+    net.expose("out", net.apply("Add", first, net.conv(net.activate(net.conv(first, 64, 64, 1)), 64, 64)))
     health, events = run_batch(gpu, net.save(tmp_path / "net.onnx"), count=1)
     assert health["fallback_reason"] is None and count_launches(events, "tower_") == towers

@@ -134,6 +134,34 @@ int draft_affine(Draft *draft, DraftOperands operands) {
     return part.out;
 }
 
+int draft_masked(Draft *draft, DraftOperands operands, int term, TowerTransfer tensor) {
+    const DraftValue *in = &draft->values[operands.in];
+    const DraftValue *mask = &draft->values[term];
+    const float *shift = terms(draft, in->channels);
+    tensor.channel_stride = 0;
+    TowerPart part = {.op = {.kind = TOWER_SCALED, .transfer = tensor}, .affine = {{NULL, 0}, {shift, 1}}};
+
+    float *sums = zeros(draft, count_of(draft, in->channels));
+    for (int64_t i = 0; i < count_of(draft, in->channels); i++)
+        sums[i] = in->numbers[i] * mask->numbers[i / in->channels * mask->channels] + shift[i % in->channels];
+    finish(draft, &part, operands, sums, in->channels);
+    return part.out;
+}
+
+int draft_biased(Draft *draft, DraftOperands operands, int term, TowerTransfer tensor) {
+    const DraftValue *in = &draft->values[operands.in];
+    const float *bias = draft->values[term].numbers;
+    tensor.cell_stride = 0;
+    TowerPart part = {.op = {.kind = TOWER_SHIFTED, .transfer = tensor}, .affine = {{NULL, 0}, {NULL, 0}}};
+
+    float *sums = zeros(draft, count_of(draft, in->channels));
+    int64_t board = draft_cells(draft) * in->channels;
+    for (int64_t i = 0; i < count_of(draft, in->channels); i++)
+        sums[i] = in->numbers[i] + bias[i / board * board + i % in->channels];
+    finish(draft, &part, operands, sums, in->channels);
+    return part.out;
+}
+
 static float dense_output(const TowerLayer *layer, const Activation *activation, const float *in,
                           int64_t inputs, int64_t output) {
     float sum = layer->bias[output];

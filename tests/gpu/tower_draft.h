@@ -43,3 +43,8 @@ typedef struct {
 int draft_conv(Draft *draft, DraftOperands operands, int outputs, int radius);
 int draft_affine(Draft *draft, DraftOperands operands);
 int draft_squeeze_excite(Draft *draft, DraftOperands operands, TowerGates gates);
+
+/* `tensor` holds the value `term`. The first multiplies by its first channel, and the second adds its first
+ * cell. */
+int draft_masked(Draft *draft, DraftOperands operands, int term, TowerTransfer tensor);
+int draft_biased(Draft *draft, DraftOperands operands, int term, TowerTransfer tensor);

@@ -75,6 +75,17 @@ static void build_pre_activation(Trial *trial, const Case *c) {
                 form_after(c->form));
 }
 
+/* A KataGo export's bias for each position, and its mask. */
+static void build_masked(Trial *trial, const Case *c) {
+    Draft *draft = &trial->draft;
+    int term = draft_input(draft, c->channels);
+    TowerTransfer tensor = trial_tensor(trial, term, c->form);
+    int trunk = draft_biased(draft, (DraftOperands){add_stem(trial, c, 1), NO_VALUE, linear}, term, tensor);
+    int branch = draft_conv(draft, (DraftOperands){trunk, NO_VALUE, linear}, c->channels, 1);
+    trial_store(trial, draft_masked(draft, (DraftOperands){branch, trunk, c->activation}, term, tensor),
+                c->form);
+}
+
 /* A layer that is its own residual, inside 1x1 layers that keep a third value live. */
 static void build_nested(Trial *trial, const Case *c) {
     Draft *draft = &trial->draft;
@@ -185,6 +196,8 @@ Test(gpu_tower, every_kind_of_block_exactly) {
         {build_residual, NUMBERS_WHOLE, 3, 2, 5, 112, 64, relu, LIES_AS_CELLS_F16},
         {build_pre_activation, NUMBERS_WHOLE, 3, 5, 6, 22, 40, relu, LIES_AS_CELLS_F32},
         {build_pre_activation, NUMBERS_WHOLE, 1, 3, 3, 8, 96, relu, LIES_AS_CELLS_F16},
+        {build_masked, NUMBERS_WHOLE, 3, 3, 5, 4, 40, relu, LIES_AS_CELLS_F16},
+        {build_masked, NUMBERS_WHOLE, 3, 3, 5, 4, 13, linear, LIES_AS_PLANES_F32},
         {build_nested, NUMBERS_WHOLE, 3, 6, 7, 70, 50, relu, LIES_AS_CELLS_F16},
         {build_gated, NUMBERS_WHOLE, 7, 4, 4, 5, 57, relu, LIES_AS_PLANES_F32},
     };

@@ -9,25 +9,12 @@ enum { POISON = 0xff };
 /* Of the largest number. The two round to FP16 at the same places, but not always the same way. */
 static const float real_tolerance = 2e-3F;
 
-static TowerPart transfer_part(const Draft *draft, TowerOpKind kind, int value, TensorForm form) {
-    int32_t channels = draft->values[value].channels;
-    int32_t cells = (int32_t)draft_cells(draft);
-    TowerTransfer transfer = {.tensor = {.position_stride = cells * channels,
-                                         .storage = form == LIES_AS_CELLS_F16 ? STORAGE_F16 : STORAGE_F32},
-                              .cell_stride = form == LIES_AS_PLANES_F32 ? 1 : channels,
-                              .channel_stride = form == LIES_AS_PLANES_F32 ? cells : 1};
-    return (TowerPart){.op = {.kind = kind, .channels = channels, .transfer = transfer},
-                       .in = kind == TOWER_STORE ? value : NO_VALUE,
-                       .residual = NO_VALUE,
-                       .out = kind == TOWER_LOAD ? value : NO_VALUE};
-}
-
-static int64_t tensor_count(const Draft *draft, const TowerOp *op) {
+static int64_t number_count(const Draft *draft, const TowerOp *op) {
     return (int64_t)draft->tower.params.positions * op->transfer.tensor.position_stride;
 }
 
-static int64_t tensor_bytes(const Draft *draft, const TowerOp *op) {
-    return tensor_count(draft, op) * storage_bytes(op->transfer.tensor.storage);
+static int64_t byte_count(const Draft *draft, const TowerOp *op) {
+    return number_count(draft, op) * storage_bytes(op->transfer.tensor.storage);
 }
 
 /* Where a draft's number stands in the op's tensor. */
@@ -38,20 +25,37 @@ static int64_t place_of(const Draft *draft, const TowerOp *op, int64_t index) {
            index % op->channels * op->transfer.channel_stride;
 }
 
-static void add_transfer(Trial *trial, TowerOpKind kind, int value, TensorForm form) {
-    Draft *draft = &trial->draft;
-    TowerPart part = transfer_part(draft, kind, value, form);
-    void *data = malloc((size_t)tensor_bytes(draft, &part.op));
-    for (int64_t i = 0; i < tensor_count(draft, &part.op); i++) {
+TowerTransfer trial_tensor(const Trial *trial, int value, TensorForm form) {
+    const Draft *draft = &trial->draft;
+    int32_t channels = draft->values[value].channels;
+    int32_t cells = (int32_t)draft_cells(draft);
+    Storage storage = form == LIES_AS_CELLS_F16 ? STORAGE_F16 : STORAGE_F32;
+    TowerOp op = {.channels = channels,
+                  .transfer = {.tensor = {.position_stride = cells * channels, .storage = storage},
+                               .cell_stride = form == LIES_AS_PLANES_F32 ? 1 : channels,
+                               .channel_stride = form == LIES_AS_PLANES_F32 ? cells : 1}};
+
+    void *data = malloc((size_t)byte_count(draft, &op));
+    for (int64_t i = 0; i < number_count(draft, &op); i++) {
         float number = draft->values[value].numbers[i];
-        if (form == LIES_AS_CELLS_F16)
-            ((uint16_t *)data)[place_of(draft, &part.op, i)] = half_from_float(number);
+        if (storage == STORAGE_F16)
+            ((uint16_t *)data)[place_of(draft, &op, i)] = half_from_float(number);
         else
-            ((float *)data)[place_of(draft, &part.op, i)] = number;
+            ((float *)data)[place_of(draft, &op, i)] = number;
     }
-    part.op.transfer.tensor.data = upload(data, tensor_bytes(draft, &part.op));
+    op.transfer.tensor.data = upload(data, byte_count(draft, &op));
     free(data);
-    tower_add(&draft->tower, &part);
+    return op.transfer;
+}
+
+static void add_transfer(Trial *trial, TowerOpKind kind, int value, TensorForm form) {
+    TowerOp op = {.kind = kind,
+                  .channels = trial->draft.values[value].channels,
+                  .transfer = trial_tensor(trial, value, form)};
+    tower_add(&trial->draft.tower, &(TowerPart){.op = op,
+                                                .in = kind == TOWER_STORE ? value : NO_VALUE,
+                                                .residual = NO_VALUE,
+                                                .out = kind == TOWER_LOAD ? value : NO_VALUE});
 }
 
 void trial_load(Trial *trial, int value, TensorForm form) {
@@ -99,7 +103,7 @@ static bool overflows(const Draft *draft, int64_t position) {
 
 static float tolerance_for(const Draft *draft, const TowerPart *store) {
     float largest = 0;
-    for (int64_t i = 0; i < tensor_count(draft, &store->op); i++)
+    for (int64_t i = 0; i < number_count(draft, &store->op); i++)
         largest = fmaxf(largest, fabsf(draft->values[store->in].numbers[i]));
     cr_assert(largest > 0, "a value is all zeros, which tests nothing");
     return draft->kind == NUMBERS_WHOLE ? 0 : real_tolerance * largest;
@@ -107,10 +111,10 @@ static float tolerance_for(const Draft *draft, const TowerPart *store) {
 
 static void compare(const Draft *draft, const TowerPart *store, const char *what) {
     const TowerOp *op = &store->op;
-    void *data = malloc((size_t)tensor_bytes(draft, op));
-    download(data, op->transfer.tensor.data, tensor_bytes(draft, op));
+    void *data = malloc((size_t)byte_count(draft, op));
+    download(data, op->transfer.tensor.data, byte_count(draft, op));
     float tolerance = tolerance_for(draft, store);
-    for (int64_t i = 0; i < tensor_count(draft, op); i++) {
+    for (int64_t i = 0; i < number_count(draft, op); i++) {
         if (overflows(draft, i / op->transfer.tensor.position_stride))
             continue;
         int64_t place = place_of(draft, op, i);
@@ -134,7 +138,7 @@ void trial_check(const Trial *trial, const TowerLaunch *launch) {
     int64_t flag_bytes = params->positions * (int64_t)sizeof(RedoFlag);
     fill(params->flags, 0, flag_bytes);
     for (int i = 0; i < trial->store_count; i++)
-        fill(trial->stores[i]->op.transfer.tensor.data, POISON, tensor_bytes(draft, &trial->stores[i]->op));
+        fill(trial->stores[i]->op.transfer.tensor.data, POISON, byte_count(draft, &trial->stores[i]->op));
     LaunchShape shape = {launch->blocks, 1, launch->threads, launch->shared_bytes};
     MUST(context_launch(context, launch->tile->kernel, shape, params, stream, error));
 

@@ -13,6 +13,9 @@ typedef struct {
     int store_count;
 } Trial;
 
+/* Puts a value on the device. */
+TowerTransfer trial_tensor(const Trial *trial, int value, TensorForm form);
+
 /* These add a part, and its tensor on the device. */
 void trial_load(Trial *trial, int value, TensorForm form);
 void trial_store(Trial *trial, int value, TensorForm form);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/cuda/catalog.h"
+#include "model/plan/plan.h"
 
 /* A longer tower takes several launches. */
 enum { TOWER_MAX_PARTS = 512, TOWER_MAX_SLOTS = 4, NO_VALUE = -1 };
@@ -22,6 +23,7 @@ typedef struct {
 typedef struct {
     TowerOp op;            /* tower_lay_out fills its padding, its slots and its constants */
     int in, residual, out; /* values, or NO_VALUE; each is written before it is read */
+    const Operand *source; /* of the op's tensor, unless that is a whole value */
     union {
         struct {
             TowerLayer layer;

@@ -3,7 +3,7 @@
 #include "model/backends/cuda/program/tower_steps.h"
 
 enum {
-    MIN_LAYERS = 2,
+    MIN_LAYERS = 2, /* not counting 1x1 layers, which fill only a third of each stage */
     MOST_STEPS_BEFORE_A_LAYER = 4,
     /* A match may load its input and its residual, become two parts, and store its output. */
     MAX_MATCHES = TOWER_MAX_PARTS / 5,
@@ -45,7 +45,7 @@ static void collect_matches(Run *run) {
         TowerMatch *match = &run->matches[run->match_count];
         if (!tower_match(run->assembly, step, &run->board, match))
             return;
-        if (match->copied && !may_absorb_copy(run, step))
+        if (match->parts[0].op.kind == TOWER_LOAD && !may_absorb_copy(run, step))
             return;
         step += match->step_count;
         run->match_count++;
@@ -77,7 +77,7 @@ static int usual_outputs(const Run *run) {
 }
 
 /* Every layer is computed at the full width, so the run ends before one that is wider, or that would waste
- * more than half of it. Returns how many layers are left. */
+ * more than half of it. Returns how many layers larger than 1x1 are left. */
 static int cut_to_width(Run *run) {
     int64_t usual = run->board.channels;
     int layers = 0;
@@ -89,7 +89,7 @@ static int cut_to_width(Run *run) {
             run->match_count = i;
             break;
         }
-        if (layer)
+        if (layer && layer->op.radius > 0)
             layers++;
         run->end += run->matches[i].step_count;
     }
@@ -143,25 +143,26 @@ static void add_parts(const Run *run, Tower *tower) {
         }
 }
 
-/* What a TOWER_LOAD reads, or a TOWER_STORE writes. */
-static Operand operand_of(const Run *run, const Tower *tower, int index) {
-    const TowerPart *part = &tower->parts[index];
-    if (index == 0 && run->matches[0].copied)
-        return *run->matches[0].copied;
+static bool reads_a_tensor(const TowerPart *part) {
+    return part->op.kind == TOWER_LOAD || part->source;
+}
+
+static Operand tensor_of(const TowerPart *part) {
+    if (part->source)
+        return *part->source;
     return (Operand){.view.element = ELEMENT_F32,
                      .buffer = part->op.kind == TOWER_LOAD ? part->out : part->in};
 }
 
 /* The arena may give an output the place of an input that no later step reads. But one block may store its
- * boards before another has loaded its own. */
+ * boards before another has read its own. */
 static bool overlaps_an_input(const Run *run, const Tower *tower, const Buffer *output) {
     for (int i = 0; i < tower->part_count; i++) {
-        if (tower->parts[i].op.kind != TOWER_LOAD)
+        int buffer = reads_a_tensor(&tower->parts[i]) ? tensor_of(&tower->parts[i]).buffer : NO_BUFFER;
+        if (buffer == NO_BUFFER || run->assembly->moved[buffer])
             continue;
-        int buffer = operand_of(run, tower, i).buffer;
         const Buffer *input = buffer_of(run, buffer);
-        if (!run->assembly->moved[buffer] && input->offset < output->offset + output->bytes &&
-            output->offset < input->offset + input->bytes)
+        if (input->offset < output->offset + output->bytes && output->offset < input->offset + input->bytes)
             return true;
     }
     return false;
@@ -169,13 +170,14 @@ static bool overlaps_an_input(const Run *run, const Tower *tower, const Buffer *
 
 static void place_tensors(const Run *run, Tower *tower) {
     for (int i = 0; i < tower->part_count; i++) {
-        TowerOp *op = &tower->parts[i].op;
-        if (op->kind != TOWER_LOAD && op->kind != TOWER_STORE)
+        TowerPart *part = &tower->parts[i];
+        bool stores = part->op.kind == TOWER_STORE;
+        if (!stores && !reads_a_tensor(part))
             continue;
-        Operand operand = operand_of(run, tower, i);
-        if (op->kind == TOWER_STORE && overlaps_an_input(run, tower, buffer_of(run, operand.buffer)))
+        Operand operand = tensor_of(part);
+        if (stores && overlaps_an_input(run, tower, buffer_of(run, operand.buffer)))
             assembly_move_buffer(run->assembly, operand.buffer);
-        op->transfer.tensor = assembly_tensor(run->assembly, &operand);
+        part->op.transfer.tensor = assembly_tensor(run->assembly, &operand);
     }
 }
 

@@ -115,15 +115,17 @@ static TowerSlot place_of(const Slots *slots, int slot) {
     return (TowerSlot){start_of(slots, slot), pitch_of(slots->channels[slot])};
 }
 
+static bool has_scale_and_shift(const TowerOp *op) {
+    return op->kind == TOWER_AFFINE || op->kind == TOWER_SCALED || op->kind == TOWER_SHIFTED;
+}
+
 static int64_t constant_floats(const Tower *tower, const TowerOp *op) {
     int64_t padded = op->padded;
-    switch (op->kind) {
-    case TOWER_CONV: return tower->params.width;
-    case TOWER_AFFINE: return 2 * padded;
-    case TOWER_GATES:
+    if (op->kind == TOWER_CONV)
+        return tower->params.width;
+    if (op->kind == TOWER_GATES)
         return (3 * (int64_t)op->gates.hidden + 2) * padded + round_up(op->gates.hidden, CUDA_RUN);
-    default: return 0;
-    }
+    return has_scale_and_shift(op) ? 2 * padded : 0;
 }
 
 static void measure(Tower *tower) {
@@ -206,7 +208,7 @@ void tower_pack_constants(const Tower *tower, float *constants) {
         float *to = constants + part->op.constants;
         if (part->op.kind == TOWER_CONV) {
             pack_channels(to, (PerChannel){part->conv.layer.bias, 1}, part->conv.outputs, 0);
-        } else if (part->op.kind == TOWER_AFFINE) {
+        } else if (has_scale_and_shift(&part->op)) {
             pack_channels(to, part->affine.scale, part->op.channels, 1);
             pack_channels(to + part->op.padded, part->affine.shift, part->op.channels, 0);
         } else if (part->op.kind == TOWER_GATES) {

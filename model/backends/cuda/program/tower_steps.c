@@ -35,52 +35,101 @@ static bool is_value(const Subject *subject, const Operand *operand) {
     return axes.rank == 1 && axes.axes[0].strides[0] == 1 && axes.axes[0].strides[1] == 1;
 }
 
-/* Anything else, such as a network's input, may have a range that only FP32 holds until it is scaled. */
-static bool is_activation(const Subject *subject, const Operand *operand) {
+/* The first, or NULL for an input. */
+static const Step *writer_of(const Subject *subject, const Operand *operand) {
     const Plan *plan = subject->assembly->plan;
     const Step *writer = &plan->steps[plan->buffers[operand->buffer].first_step];
-    return writer->out.buffer == operand->buffer &&
-           (writer->is_layer || writer->op.primitive == PRIMITIVE_AFFINE);
+    return writer->out.buffer == operand->buffer ? writer : NULL;
 }
 
-static bool match_per_channel(const Subject *subject, const Operand *operand, PerChannel *constant) {
+/* Anything else, such as a network's input, may have a range that only FP32 holds until it is scaled. */
+static bool is_activation(const Subject *subject, const Operand *operand) {
+    const Step *writer = writer_of(subject, operand);
+    return writer && (writer->is_layer || writer->op.primitive == PRIMITIVE_AFFINE);
+}
+
+static bool is_ready_before_tower(const Subject *subject, const Operand *operand) {
+    if (operand->buffer == NO_BUFFER)
+        return true;
+    const Step *writer = writer_of(subject, operand);
+    return !writer || writer < &subject->assembly->plan->steps[subject->assembly->step];
+}
+
+/* Whether one stride walks its channels, and one its cells. */
+static bool find_strides(const Subject *subject, const Operand *operand, TowerTransfer *transfer) {
     Axes axes = axes_over_output(subject, operand);
-    *constant = (PerChannel){operand->view.data, axes.axes[0].strides[1]};
-    if (axes.rank == 1)
-        return constant->stride == 0;
-    return axes.rank == 2 && axes.axes[0].size == subject->channels && axes.axes[1].strides[1] == 0;
+    transfer->channel_stride = axes.axes[0].strides[1];
+    if (axes.rank == 1) {
+        transfer->cell_stride = transfer->channel_stride * (int32_t)subject->channels;
+        return true;
+    }
+    transfer->cell_stride = axes.axes[1].strides[1];
+    return axes.rank == 2 && axes.axes[0].size == subject->channels;
 }
 
-/* Two operands that commute: at most one value, and at most one constant for each channel. */
-static bool match_pair(const Subject *subject, const Operand pair[2], int *value, PerChannel *constant) {
-    *value = NO_VALUE;
-    for (int i = 0; i < 2; i++) {
-        const Operand *operand = &pair[i];
-        if (operand->buffer != NO_BUFFER) {
-            if (*value != NO_VALUE || !is_value(subject, operand) || !is_activation(subject, operand))
-                return false;
-            *value = operand->buffer;
-        } else if (operand_is_present(operand)) {
-            if (constant->data)
-                return false;
-            if (!match_per_channel(subject, operand, constant))
-                return false;
-        }
+/* Two operands that commute: at most one that can be a value, and at most one other. */
+typedef struct {
+    int value;
+    const Operand *other;
+} Pair;
+
+static bool match_pair(const Subject *subject, const Operand operands[2], Pair *pair) {
+    *pair = (Pair){NO_VALUE, NULL};
+    for (const Operand *operand = operands; operand < operands + 2; operand++) {
+        if (!operand_is_present(operand))
+            continue;
+        if (pair->value == NO_VALUE && is_value(subject, operand) && is_activation(subject, operand))
+            pair->value = operand->buffer;
+        else if (!pair->other)
+            pair->other = operand;
+        else
+            return false;
     }
+    return true;
+}
+
+/* A scale or a shift is a constant for each channel, or else it is the op's one tensor, and makes it `kind`.
+ */
+static bool match_term(const Subject *subject, const Operand *term, PerChannel *constant, TowerOpKind kind,
+                       TowerPart *part) {
+    if (!term)
+        return true;
+    TowerTransfer transfer = {0};
+    if (!find_strides(subject, term, &transfer))
+        return false;
+    if (term->buffer == NO_BUFFER && transfer.cell_stride == 0) {
+        *constant = (PerChannel){term->view.data, transfer.channel_stride};
+        return true;
+    }
+
+    if (part->source || !is_ready_before_tower(subject, term))
+        return false;
+    part->source = term;
+    part->op.kind = kind;
+    part->op.transfer = transfer;
     return true;
 }
 
 static bool match_affine(const Subject *subject, TowerPart *part) {
     static_assert(AFFINE_SCALE == AFFINE_X + 1 && AFFINE_RESIDUAL == AFFINE_SHIFT + 1, "they make two pairs");
     const Step *step = subject->step;
+    Pair factors;
+    Pair addends;
+    if (!match_pair(subject, &step->in[AFFINE_X], &factors))
+        return false;
+    if (!match_pair(subject, &step->in[AFFINE_SHIFT], &addends))
+        return false;
+
     *part = (TowerPart){.op = {.kind = TOWER_AFFINE,
                                .channels = (int32_t)subject->channels,
                                .activation = step->op.activation},
+                        .in = factors.value,
+                        .residual = addends.value,
                         .out = step->out.buffer,
                         .affine = {{NULL, 0}, {NULL, 0}}};
-    if (!match_pair(subject, &step->in[AFFINE_X], &part->in, &part->affine.scale))
+    if (!match_term(subject, factors.other, &part->affine.scale, TOWER_SCALED, part))
         return false;
-    if (!match_pair(subject, &step->in[AFFINE_SHIFT], &part->residual, &part->affine.shift))
+    if (!match_term(subject, addends.other, &part->affine.shift, TOWER_SHIFTED, part))
         return false;
     return part->in != NO_VALUE;
 }
@@ -114,20 +163,13 @@ static bool match_conv(const Subject *subject, const ImageShape *board, TowerPar
 }
 
 /* The copy that turns planes into channels for the first layer. */
-static bool match_copy(const Subject *subject, TowerMatch *match) {
-    const Step *step = subject->step;
-    Axes axes = axes_over_output(subject, &step->in[0]);
-    if (step->in[0].buffer == NO_BUFFER || axes.rank != 2 || axes.axes[0].size != subject->channels)
-        return false;
-    match->copied = &step->in[0];
-    match->parts[0] = (TowerPart){.op = {.kind = TOWER_LOAD,
-                                         .channels = (int32_t)subject->channels,
-                                         .transfer = {.cell_stride = axes.axes[1].strides[1],
-                                                      .channel_stride = axes.axes[0].strides[1]}},
-                                  .in = NO_VALUE,
-                                  .residual = NO_VALUE,
-                                  .out = step->out.buffer};
-    return true;
+static bool match_copy(const Subject *subject, TowerPart *part) {
+    *part = (TowerPart){.op = {.kind = TOWER_LOAD, .channels = (int32_t)subject->channels},
+                        .in = NO_VALUE,
+                        .residual = NO_VALUE,
+                        .out = subject->step->out.buffer,
+                        .source = &subject->step->in[0]};
+    return find_strides(subject, part->source, &part->op.transfer);
 }
 
 /* The outputs of a dense layer from `first` on. */
@@ -194,7 +236,7 @@ bool tower_match(const Assembly *assembly, int first, const ImageShape *board, T
     switch (step->op.primitive) {
     case PRIMITIVE_CONV: return match_conv(&subject, board, &match->parts[0]);
     case PRIMITIVE_AFFINE: return match_affine(&subject, &match->parts[0]);
-    case PRIMITIVE_COPY: return match_copy(&subject, match);
+    case PRIMITIVE_COPY: return match_copy(&subject, &match->parts[0]);
     default: return false;
     }
 }

@@ -5,11 +5,11 @@
 #include "model/backends/cuda/program/assembly.h"
 #include "model/backends/cuda/program/tower.h"
 
-/* One step, or the several of a squeeze-excite block. The last part writes its value. */
+/* One step, or the several of a squeeze-excite block. The last part writes its value. Tensors
+ * have their strides, but no address yet. */
 typedef struct {
     int step_count, part_count;
     TowerPart parts[2];
-    const Operand *copied; /* for a TOWER_LOAD, whose tensor is left to the caller */
 } TowerMatch;
 
 /* For the steps from `first` on, over a board of that size. */
