@@ -57,12 +57,15 @@ if(BOARDEVAL_CUDNN_HEADERS)
   endforeach()
 endif()
 
-add_library(gpu_test_support OBJECT device_fixture.c ../support/runner/runner.c)
+add_library(gpu_test_support OBJECT device_fixture.c device_numbers.c ../support/runner/runner.c)
 target_include_directories(gpu_test_support BEFORE PUBLIC ../support/runner)
 target_link_libraries(gpu_test_support PUBLIC model)
 
 add_executable(gpu_kernel_tests kernels_test.c)
 target_link_libraries(gpu_kernel_tests PRIVATE gpu_test_support)
+
+add_executable(gpu_fused_tests attention_test.c lines_test.c)
+target_link_libraries(gpu_fused_tests PRIVATE gpu_test_support)
 
 add_executable(gpu_tower_tests tower_draft.c tower_test.c tower_trial.c)
 target_link_libraries(gpu_tower_tests PRIVATE gpu_test_support)

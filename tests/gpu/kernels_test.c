@@ -1,39 +1,18 @@
 /* The convolution kernels against plain loops, at sizes below, at and above each tile.
  * ONLY_TILE may name one kernel. */
 #include "base/integers.h"
-#include "base/random.h"
 #include "kernels/half.h"
 #include "model/backends/cuda/program/assembly.h"
-#include "tests/gpu/device_fixture.h"
+#include "tests/gpu/device_numbers.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { BIAS_PADDING = 8, HALF_MAX = 65504 };
 
-static uint64_t seed = 1;
-
 TestSuite(gpu_conv, .init = open_device, .fini = close_device);
 /* Short enough for compute-sanitizer. */
 TestSuite(gpu_conv_brief, .init = open_device, .fini = close_device);
-
-typedef struct {
-    float *host;
-    DeviceTensor device;
-} Numbers;
-
-/* Values that FP16 holds exactly, so that the only errors are the sum's and the store's. */
-static Numbers numbers(int64_t count, Storage storage, float scale) {
-    float *host = calloc((size_t)count, sizeof(float));
-    uint16_t *halves = calloc((size_t)count, sizeof(uint16_t));
-    for (int64_t i = 0; i < count; i++) {
-        halves[i] = half_from_float(scale * (2 * random_unit(&seed) - 1));
-        host[i] = half_to_float(halves[i]);
-    }
-    uint64_t address = upload(storage == STORAGE_F16 ? (void *)halves : host, count * storage_bytes(storage));
-    free(halves);
-    return (Numbers){host, {address, 0, storage}};
-}
 
 static View channels_last(float *data, int64_t n, int64_t c, int64_t h, int64_t w) {
     return (View){data, ELEMENT_F32, {4, {n, c, h, w}}, {h * w * c, 1, w * c, c}};
