@@ -1,6 +1,7 @@
 # Plays wide_game.jl through an oracle, in eight games at once. From the repository's root:
 #
 #     python bench/networks.py /tmp/towers && scripts/run /tmp/towers/wide16-6x64.onnx
+#     julia --project=clients/julia -e 'using Pkg; Pkg.instantiate()'
 #     julia --project=clients/julia examples/julia-16x16/play.jl [URL [MODEL]]
 #
 # That network's weights are random. With AlphaZero.jl, hand the oracle to `MctsPlayer` instead.

@@ -88,3 +88,16 @@ def test_search(root):
         print(done.stdout)
         assert done.returncode == 0
         harness.wait_until(lambda: server.metrics()["active_searches"] == 0)
+
+
+def test_a_429_is_retried_if_that_is_soon(root):
+    limited = (429, {"error": {"code": "rate_limited", "message": "later"}})
+    script = """
+    using Boardeval
+    client = Client(ARGS[1])
+    println(evaluate(client, [1]).value)
+    try evaluate(client, [1]) catch error println(error.status, " ", error.code) end
+    """
+    with ScriptedServer() as scripted:
+        scripted.script = [limited, scripted.otherwise, (*limited, {"Retry-After": "30"})]
+        assert julia(root, "--eval", script, scripted.url).stdout == "0.5\n429 rate_limited\n"

@@ -8,6 +8,7 @@ module Boardeval
 
 using Base64: base64decode, base64encode
 using Downloads: Downloads, Curl
+using JSON: JSON
 using Serialization: Serialization, AbstractSerializer
 
 export Client, Oracle, ServerError, TransportError, evaluate, evaluate_batch, search, search_batch
