@@ -127,6 +127,19 @@ static inline Ending game_ending_as_it_stands(const State *state) {
     return rules->ending_as_it_stands ? rules->ending_as_it_stands(state) : ENDING_NONE;
 }
 
+/* What becomes of a game that the players have stopped. See Rules.ending_as_it_stands. */
+typedef enum { STOPPED_PLAYS_ON, STOPPED_COUNTS } Stopped;
+
+/* Lists the state's moves, and gives its ending. Rules that leave no move and no ending have a draw. */
+static inline Ending game_examine(const State *state, Stopped stopped, Move *moves, int *count) {
+    const Rules *rules = state->game->rules;
+    *count = rules->legal_moves(state, moves);
+    Ending ending = rules->ending(state, *count);
+    if (ending == ENDING_NONE && stopped == STOPPED_COUNTS)
+        ending = game_ending_as_it_stands(state);
+    return ending == ENDING_NONE && *count == 0 ? ENDING_DRAW : ending;
+}
+
 static inline bool game_has_rules(const Game *game) {
     return game->name != NULL;
 }

@@ -24,23 +24,13 @@ struct LiveGame {
     Move *moves; /* room for the legal ones of the first seat */
 };
 
-/* Lists the state's moves. Rules that leave no move and no ending have a draw. */
-static Ending examine(const State *state, Move *moves, int *count) {
-    const Rules *rules = state->game->rules;
-    *count = rules->legal_moves(state, moves);
-    Ending ending = rules->ending(state, *count);
-    if (ending == ENDING_NONE)
-        ending = game_ending_as_it_stands(state);
-    return ending == ENDING_NONE && *count == 0 ? ENDING_DRAW : ending;
-}
-
 static bool check_first_position(const Model *model, Line *line, Move *moves, Error *error) {
     if (!moves)
         return error_no_memory(error);
     if (!line_start(line, NULL, model->name, error))
         return false;
     int count = 0;
-    if (examine(line->last, moves, &count) != ENDING_NONE)
+    if (game_examine(line->last, STOPPED_COUNTS, moves, &count) != ENDING_NONE)
         return error_set(
             error, ERROR_BAD_VALUE,
             "%s cannot play, since its game is over at the start; check board.start in its manifest",
@@ -108,7 +98,7 @@ static bool draw_opening_move(LiveGame *game, Line *trial, Move *replies, Move *
         if (!line_play(trial, *move, error))
             return false;
         int reply_count = 0;
-        if (examine(trial->last, replies, &reply_count) == ENDING_NONE)
+        if (game_examine(trial->last, STOPPED_COUNTS, replies, &reply_count) == ENDING_NONE)
             return true;
         count--;
         game->moves[index] = game->moves[count];
@@ -204,7 +194,7 @@ static void settle_if_over(LiveGame *game) {
     GameRecord *record = game->record;
     const State *state = position_of(game);
     int count = 0;
-    Ending ending = examine(state, game->moves, &count);
+    Ending ending = game_examine(state, STOPPED_COUNTS, game->moves, &count);
     if (ending == ENDING_WIN)
         record->winner = state->mover;
     else if (ending == ENDING_LOSS)

@@ -133,13 +133,10 @@ void search_destroy(Search *search) {
     free(search);
 }
 
-/* Lists the state's moves in `search->moves`. Rules that leave no move and no ending have a draw. */
+/* Lists the state's moves in `search->moves`. */
 static Ending examine(Search *search, const State *state, int *move_count) {
-    *move_count = search->game->rules->legal_moves(state, search->moves);
-    Ending ending = search->game->rules->ending(state, *move_count);
-    if (ending == ENDING_NONE && search->options.counts_as_it_stands)
-        ending = game_ending_as_it_stands(state);
-    return ending == ENDING_NONE && *move_count == 0 ? ENDING_DRAW : ending;
+    Stopped stopped = search->options.counts_as_it_stands ? STOPPED_COUNTS : STOPPED_PLAYS_ON;
+    return game_examine(state, stopped, search->moves, move_count);
 }
 
 /* For a node whose game has ended. */

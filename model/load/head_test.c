@@ -66,12 +66,8 @@ static void add_position(void *context, const Endgame *endgame) {
 
     char *record = (char *)test->probes.slots[position].input;
     memcpy(record, model->example, record_input_bytes(graph));
-    for (int i = 0; i < graph->inputs.count; i++)
-        if (board_encodes(model->board, i))
-            memset(record + record_input_offset(graph, i), 0,
-                   (size_t)tensor_bytes(graph->inputs.items[i].tensor));
     MoveList legal = {endgame->moves, endgame->move_count};
-    board_encode(model->board, graph, endgame->state, legal, SYMMETRY_NONE, record);
+    board_encode_over(model->board, graph, endgame->state, legal, record);
 
     if (model->roles.policy.result != NO_ROLE)
         mark_actions(test, position, endgame);

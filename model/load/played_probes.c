@@ -4,7 +4,6 @@
 #include "games/line.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* Leaves the legal moves of the line's last state in `moves`. */
 static bool play_randomly(const Model *model, uint64_t seed, Line *line, Move *moves, int *count,
@@ -23,15 +22,6 @@ static bool play_randomly(const Model *model, uint64_t seed, Line *line, Move *m
     return true;
 }
 
-static void encode_over(const Model *model, const State *state, MoveList legal, char *record) {
-    const Graph *graph = model->graph;
-    for (int i = 0; i < graph->inputs.count; i++)
-        if (board_encodes(model->board, i))
-            memset(record + record_input_offset(graph, i), 0,
-                   (size_t)tensor_bytes(graph->inputs.items[i].tensor));
-    board_encode(model->board, graph, state, legal, SYMMETRY_NONE, record);
-}
-
 static bool write_games(const Probes *probes, const Model *model, int64_t distinct, Line *line, Move *moves,
                         Error *error) {
     if (!moves)
@@ -41,7 +31,7 @@ static bool write_games(const Probes *probes, const Model *model, int64_t distin
         if (!play_randomly(model, (uint64_t)game, line, moves, &legal.count, error))
             return false;
         for (int64_t i = game; i < probes->count; i += distinct)
-            encode_over(model, line->last, legal, (char *)probes->slots[i].input);
+            board_encode_over(model->board, model->graph, line->last, legal, (char *)probes->slots[i].input);
     }
     return true;
 }

@@ -185,3 +185,12 @@ void board_encode(const Board *board, const Graph *graph, const State *state, Mo
     void *globals = inputs + record_input_offset(graph, board->globals_input);
     encoder->encoding->encode_globals(encoder, state, globals);
 }
+
+void board_encode_over(const Board *board, const Graph *graph, const State *state, MoveList allowed,
+                       void *record) {
+    for (int i = 0; i < graph->inputs.count; i++)
+        if (board_encodes(board, i))
+            memset((char *)record + record_input_offset(graph, i), 0,
+                   (size_t)tensor_bytes(graph->inputs.items[i].tensor));
+    board_encode(board, graph, state, allowed, SYMMETRY_NONE, record);
+}

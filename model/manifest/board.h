@@ -28,6 +28,10 @@ static inline bool board_encodes(const Board *board, int input) {
 void board_encode(const Board *board, const Graph *graph, const State *state, MoveList allowed,
                   Symmetry symmetry, void *record);
 
+/* The same, unturned, over whatever those inputs hold. The record's other inputs stay. */
+void board_encode_over(const Board *board, const Graph *graph, const State *state, MoveList allowed,
+                       void *record);
+
 /* Checks all that can be checked without the network. The board keeps its own copy of `settings`. */
 Board *board_parse(const json_t *settings, Error *error);
 void board_destroy(Board *board);
