@@ -37,9 +37,9 @@ class Section(NamedTuple):
 
 
 SECTIONS = {
-    "towers": Section(in_process.towers, 1, "the five towers, against ONNX Runtime and OpenVINO"),
+    "towers": Section(in_process.towers, 2.5, "the five towers, against ONNX Runtime and OpenVINO"),
     "large": Section(in_process.large_tower, 1, "a 20x256 tower on 19x19, against the same"),
-    "transformer": Section(in_process.transformer, 1, "a transformer of 8 layers of 256, against the same"),
+    "transformer": Section(in_process.transformer, 2.5, "a transformer of 8 layers of 256, against the same"),
     "networks": Section(in_process.given_networks, 0.3, "each named network, against the same"),
     "crowded": Section(crowded.towers, 1.5, "two towers beside a busy process for each core"),
     "peak": Section(limits.fma_peak, 0.6, "the five towers, against the machine's FMA peak"),
@@ -109,7 +109,13 @@ def parse_options() -> argparse.Namespace:
 def machine() -> str:
     cpu = Path("/proc/cpuinfo").read_text()
     name = cpu.partition("model name")[2].partition("\n")[0].strip(": \t") or platform.machine()
-    flags = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON"}
+    flags = {
+        "amx_bf16": "AMX",
+        "avx512_vnni": "AVX-512 and VNNI",
+        "avx512f": "AVX-512",
+        "avx2": "AVX2",
+        "asimd": "NEON",
+    }
     vectors = next((f" with {title}" for flag, title in flags.items() if flag in cpu.split()), "")
     held = f", our kernels held to {isa}" if (isa := os.environ.get("BOARDEVAL_ISA")) else ""
     return f"{counted(len(os.sched_getaffinity(0)), 'core')} of {name}{vectors}{held}"

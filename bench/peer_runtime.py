@@ -39,17 +39,27 @@ def onnxruntime_streams(model: Path, inputs: list[Any], threads: int, streams: i
     return [stream(session) for _ in range(streams)]
 
 
-def openvino_streams(model: Path, inputs: list[Any], threads: int, streams: int) -> list[Run]:
+def compile_for_openvino(model: Path, wanted: dict[str, Any]) -> Any:
     # Importing OpenVINO reports to its makers, unless this module is missing.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
-    wanted = {"INFERENCE_PRECISION_HINT": openvino.Type.f32, "INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": streams}
     # By default it leaves out sibling threads, and so may use fewer than we do.
     compiled = openvino.Core().compile_model(model, "CPU", wanted | {"ENABLE_HYPER_THREADING": True})
     for name, value in wanted.items():
-        if compiled.get_property(name) != value:
-            raise RuntimeError(f"OpenVINO set {name} to {compiled.get_property(name)}, not {value}")
+        found = compiled.get_property(name)
+        if isinstance(found, openvino.Type):
+            found = found.get_type_name()
+        if found != value:
+            raise RuntimeError(f"OpenVINO set {name} to {found}, not {value}")
+    return compiled
+
+
+def openvino_streams(
+    precision: dict[str, str], model: Path, inputs: list[Any], threads: int, streams: int
+) -> list[Run]:
+    compiled = compile_for_openvino(model, precision | {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": streams})
+    import openvino  # only now that its reports are off
 
     def stream() -> Run:
         request = compiled.create_infer_request()
@@ -60,7 +70,11 @@ def openvino_streams(model: Path, inputs: list[Any], threads: int, streams: int)
     return [stream() for _ in range(streams)]
 
 
-RUNTIMES = {"ORT": onnxruntime_streams, "OV": openvino_streams}
+RUNTIMES: dict[str, Callable[[Path, list[Any], int, int], list[Run]]] = {
+    "ORT": onnxruntime_streams,
+    "OV": partial(openvino_streams, {"INFERENCE_PRECISION_HINT": "f32"}),
+    "OV-default": partial(openvino_streams, {}),  # BF16, where the processor has it
+}
 
 
 def rate_of(run: Run, seconds: float) -> float:

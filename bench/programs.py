@@ -26,11 +26,11 @@ def inspect(model: Path) -> Any:
     return json.loads(output_of("boardeval", "inspect", model, "--backend=cpu", "--json"))
 
 
-def bench(model: Path, batch: int, threads: int, seconds: float) -> Speed:
+def bench(model: Path, batch: int, threads: int, seconds: float, precision: str = "auto") -> Speed:
     flags = [f"--batch={batch}", f"--threads={threads}", f"--seconds={seconds}", "--backend=cpu", "--json"]
-    row = json.loads(output_of("boardeval", "bench", model, *flags))[0]
+    row = json.loads(output_of("boardeval", "bench", model, f"--precision={precision}", *flags))[0]
     return Speed(row["positions_per_second"], row["median_ms"] / 1e3)
 
 
-def bench_rate(model: Path, batch: int, threads: int, seconds: float) -> float:
-    return bench(model, batch, threads, seconds).positions_per_second
+def bench_rate(model: Path, batch: int, threads: int, seconds: float, precision: str = "auto") -> float:
+    return bench(model, batch, threads, seconds, precision).positions_per_second

@@ -35,7 +35,7 @@ def selfplay(model: Path, threads: int, cache_megabytes: int, folder: Path) -> R
         f"--max-batch={BATCH}",
         f"--out={folder}",
     ]
-    flags += [f"--cache-mb={cache_megabytes}", "--backend=cpu", "--precision=fp32", "--json"]
+    flags += [f"--cache-mb={cache_megabytes}", "--backend=cpu", "--json"]
     report = json.loads(programs.output_of("boardeval", "selfplay", model, *flags))
     return Rates(report["games"] / report["seconds"], report["evaluations"] / report["seconds"])
 
@@ -53,7 +53,7 @@ def measure_rows(model: Path, threads: int, settings: Settings) -> list[list[str
     bench, theirs = [], []
     ours: dict[str, list[Rates]] = {title: [] for title in CACHE_MEGABYTES}
     for _ in range(settings.rounds):
-        bench.append(programs.bench_rate(model, BATCH, threads, settings.seconds / 2))
+        bench.append(programs.bench_rate(model, BATCH, threads, settings.seconds / 2, "fast"))
         for title, megabytes in CACHE_MEGABYTES.items():
             ours[title].append(selfplay(model, threads, megabytes, settings.scratch / "shards"))
         theirs.append(openspiel(model, threads, settings.seconds))
@@ -93,4 +93,5 @@ def against_openspiel(settings: Settings) -> Report:
     ]
     threads = max(settings.threads)
     note = f"{NETWORK}, with {VISITS} visits a move, on {counted(threads, 'thread')}. `selfplay` plays {GAMES} games."
-    return Report(table(columns, measure_rows(model, threads, settings)), [note])
+    precisions = "It and `bench` use `fast`, its default, and the server that OpenSpiel asks uses its own, FP32."
+    return Report(table(columns, measure_rows(model, threads, settings)), [note, precisions])

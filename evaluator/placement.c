@@ -110,7 +110,10 @@ bool placement_start(Model *model, const ModelOptions *options, Error *error) {
 }
 
 Model *placement_load_model(const char *path, const ModelOptions *options, Sources *sources, Error *error) {
-    Model *model = model_load(path, options, sources, error);
+    /* The CPU's answers are what a GPU's are checked against. */
+    ModelOptions for_cpu = *options;
+    for_cpu.is_fast = options->is_fast && !may_get_gpu(options);
+    Model *model = model_load(path, &for_cpu, sources, error);
     if (!model)
         return NULL;
     if (!placement_start(model, options, error)) {
@@ -240,7 +243,8 @@ uint64_t placement_generation(const Placement *placement) {
 static void report_engine(const Engine *engine, double check_error, const char *reason,
                           PlacementReport *report) {
     report->backend = engine->backend->name;
-    report->precision = precision_name(engine->setup.precision);
+    report->precision = engine_precision(engine);
+    report->products = engine_products(engine);
     report->memory = engine->memory;
     report->check_error = check_error;
     snprintf(report->reason, sizeof report->reason, "%s", reason ? reason : "");

@@ -46,7 +46,7 @@ bool placement_is_on_gpu(const Model *model);
 uint64_t placement_generation(const Placement *placement);
 
 typedef struct {
-    const char *backend, *precision;
+    const char *backend, *precision, *products;
     bool on_gpu;
     BackendMemory memory;
     KernelReport kernels; /* empty on the CPU */

@@ -4,10 +4,10 @@ pkg_check_modules(OPENBLAS REQUIRED openblas)
 add_library(kernels STATIC
   activation.c shape_text.c view.c walk.c
   plain/map.c plain/move.c plain/product.c plain/reduce.c
-  cpu/conv.c cpu/conv_blas.c cpu/conv_depthwise.c cpu/conv_gemm.c cpu/conv_narrow.c
-  cpu/conv_winograd.c cpu/im2col.c
+  cpu/conv.c cpu/conv_amx.c cpu/conv_blas.c cpu/conv_depthwise.c cpu/conv_gemm.c cpu/conv_gemm_int16.c
+  cpu/conv_narrow.c cpu/conv_winograd.c cpu/im2col.c cpu/int16_matrix.c
   cpu/isa.c cpu/simd/isa_portable.c cpu/pages.c cpu/pool.c cpu/sheet_copy.c cpu/strided.c
-  cpu/strided_matmul.c cpu/weight_cost.c cpu/winograd_tiling.c)
+  cpu/strided_matmul.c cpu/weight_cost.c cpu/winograd_tiling.c cpu/winograd_weights.c)
 target_include_directories(kernels SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIRS})
 target_compile_options(kernels PRIVATE -ffp-contract=fast)
 target_link_libraries(kernels PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
@@ -16,7 +16,7 @@ target_link_libraries(kernels PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(kernels PRIVATE cpu/simd/isa_avx2.c cpu/simd/isa_avx512.c)
   set_source_files_properties(cpu/simd/isa_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
-  set_source_files_properties(cpu/simd/isa_avx512.c PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
+  set_source_files_properties(cpu/simd/isa_avx512.c PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mfma")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   target_sources(kernels PRIVATE cpu/simd/isa_neon.c)
   # Scheduling before register allocation loads every input early, and then spills the sums.

@@ -20,7 +20,7 @@ add_library(model STATIC
 
   backends/engine.c backends/reference.c
   backends/baseline/baseline.c backends/baseline/products.c backends/baseline/scalars.c
-  backends/cpu/host.c backends/cpu/host_groups.c backends/cpu/host_inputs.c backends/cpu/host_steps.c
+  backends/cpu/host.c backends/cpu/host_groups.c backends/cpu/host_inputs.c backends/cpu/host_methods.c backends/cpu/host_steps.c
 
   encoders/katago.c encoders/lc0.c encoders/lc0_actions.c encoders/lc0_view.c
   encoders/library_planes.c encoders/plane_settings.c encoders/planes.c
@@ -45,7 +45,7 @@ add_library(model STATIC
   roles/assign.c roles/assign_heads.c roles/extras.c roles/families.c roles/final_ops.c roles/guess.c roles/heads.c roles/names.c
   roles/roles.c roles/tokens.c
 
-  load/agreement.c load/backend_list.c load/cpu_selection.c load/formats.c load/gpu_probing.c
+  load/agreement.c load/backend_list.c load/cpu_narrowing.c load/cpu_selection.c load/formats.c load/gpu_probing.c
   load/expected.c load/folding_check.c load/gpu_selection.c load/played_probes.c load/probes.c
 
   load/board_fit.c load/builtin/builtin.c load/confirm.c load/fixed_batch.c load/guesses.c

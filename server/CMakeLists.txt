@@ -24,8 +24,8 @@ set_source_files_properties(http/routes.c PROPERTIES OBJECT_DEPENDS ${PROJECT_SO
 target_link_libraries(server PUBLIC search PkgConfig::MICROHTTPD)
 
 add_executable(boardeval
-  cli/bench.c cli/bodies.c cli/doctor.c cli/eval.c cli/inspect.c cli/main.c cli/options.c cli/probe.c cli/runtime.c
+  cli/bench.c cli/bodies.c cli/doctor.c cli/engines.c cli/eval.c cli/inspect.c cli/main.c cli/options.c cli/probe.c cli/runtime.c
   cli/search.c
   cli/match.c cli/playing.c cli/selfplay.c cli/shard_folder.c
-  cli/serve.c cli/gtp.c cli/sgf_file.c cli/signals.c cli/uci.c)
+  cli/serve.c cli/sgf_file.c cli/signals.c)
 target_link_libraries(boardeval PRIVATE server)

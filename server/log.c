@@ -62,6 +62,14 @@ void log_notes(const Model *model) {
         log_info("%s: %s", model->name, model->notes.lines[i]);
 }
 
+void log_loaded(const Model *model) {
+    PlacementReport placement;
+    placement_report(model, &placement);
+    log_info("loaded %s, version %s, on %s in %s", model->name, model->version, placement.backend,
+             placement.products);
+    log_notes(model);
+}
+
 void log_moves(Model *model) {
     if (!placement_take_news(model))
         return;

@@ -18,5 +18,8 @@ void log_write(LogLevel level, const char *format, ...) __attribute__((format(pr
 /* What the loader assumed about the model, and any step down that it took. */
 void log_notes(const Model *model);
 
+/* What it runs on, and then its notes. */
+void log_loaded(const Model *model);
+
 /* Says so, once, if the model has moved to or from the GPU. */
 void log_moves(Model *model);

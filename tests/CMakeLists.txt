@@ -6,11 +6,11 @@ target_compile_options(emulated_isas PRIVATE -Wno-psabi -O1)
 target_compile_definitions(emulated_isas PRIVATE KERNELS_UNSPECIALISED)
 
 add_executable(unit_tests
-  support/arrays.c
+  support/arrays.c support/conv_problem.c
   base/threads_test.c
-  kernels/conv_test.c kernels/elementwise_test.c kernels/pool_test.c
+  kernels/conv_test.c kernels/elementwise_test.c kernels/pool_test.c kernels/sixteen_bits_test.c
   games/chess_test.c games/grid_test.c
-  model/layout_test.c model/names_test.c model/selection_test.c
+  model/layout_test.c model/names_test.c model/narrowing_test.c model/selection_test.c
   evaluator/cache_key_test.c evaluator/evaluator_test.c evaluator/scheduler_test.c
   search/elo_test.c search/sampling_test.c search/puct_test.c search/search_test.c
   server/allowances_test.c server/base64_test.c server/numbers_test.c)

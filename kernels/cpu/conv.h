@@ -12,6 +12,8 @@
 
 typedef struct ConvMethod ConvMethod;
 
+enum { WINOGRAD_INT16_MAX_CHANNELS = 2048 };
+
 typedef struct {
     const ConvMethod *method;
     const Isa *isa; /* unused by conv_blas */
@@ -46,6 +48,8 @@ typedef struct {
 
 struct ConvMethod {
     const char *name;
+    Products products;
+    bool is_winograd;
     int64_t (*weight_floats)(const Conv *conv);
     /* From [O][C / groups][KH][KW] into zeroed memory. */
     void (*pack)(const Conv *conv, const float *weights, float *packed);
@@ -61,10 +65,17 @@ extern const ConvMethod conv_narrow;    /* where conv_is_pointwise, with one gro
 extern const ConvMethod conv_winograd;  /* where conv_is_3x3 */
 extern const ConvMethod conv_planar;    /* where conv_planar_takes; its input alone is channels-first */
 
-bool conv_planar_takes(const ConvShape *shape);
+/* These take the same shapes, with one group and a depth that int16_matrix.h allows. */
+extern const ConvMethod conv_gemm_int16, conv_winograd_int16;
+/* Where conv_amx_takes, on an instruction set with AMX. */
+extern const ConvMethod conv_amx_bf16, conv_amx_bf16x3;
 
-/* The fastest of our own methods. A `max_tile` of 0 rules out Winograd. */
-const ConvMethod *conv_choose_method(const Isa *isa, const ConvShape *shape, int max_tile);
+bool conv_planar_takes(const ConvShape *shape);
+bool conv_amx_takes(const ConvShape *shape);
+
+/* The fastest of our own methods, with those products where they gain, and otherwise in FP32. A
+ * `max_tile` of 0 rules out Winograd. */
+const ConvMethod *conv_choose_method(const Isa *isa, const ConvShape *shape, int max_tile, Products products);
 
 /* The rows that one image gives the matrix product, which shares each weight among them. */
 int64_t conv_rows_per_image(const Conv *conv);

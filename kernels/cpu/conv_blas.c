@@ -96,4 +96,8 @@ static void run(const Conv *conv, const ConvCall *call) {
     pool_share(call->pool, call->worker, cells, weight_floats(conv), multiply, &(ConvJob){conv, call});
 }
 
-const ConvMethod conv_blas = {"blas", weight_floats, pack, scratch_floats, run};
+const ConvMethod conv_blas = {.name = "blas",
+                              .weight_floats = weight_floats,
+                              .pack = pack,
+                              .scratch_floats = scratch_floats,
+                              .run = run};

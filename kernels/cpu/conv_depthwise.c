@@ -58,4 +58,8 @@ static void run(const Conv *conv, const ConvCall *call) {
                convolve_rows, &(ConvJob){conv, call});
 }
 
-const ConvMethod conv_depthwise = {"depthwise", weight_floats, pack, conv_no_scratch, run};
+const ConvMethod conv_depthwise = {.name = "depthwise",
+                                   .weight_floats = weight_floats,
+                                   .pack = pack,
+                                   .scratch_floats = conv_no_scratch,
+                                   .run = run};

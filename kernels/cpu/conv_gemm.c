@@ -189,5 +189,13 @@ static void run(const Conv *conv, const ConvCall *call) {
                multiply, &product);
 }
 
-const ConvMethod conv_gemm = {"gemm", weight_floats, pack, scratch_floats, run};
-const ConvMethod conv_planar = {"planar", weight_floats, pack, scratch_floats, run};
+const ConvMethod conv_gemm = {.name = "gemm",
+                              .weight_floats = weight_floats,
+                              .pack = pack,
+                              .scratch_floats = scratch_floats,
+                              .run = run};
+const ConvMethod conv_planar = {.name = "planar",
+                                .weight_floats = weight_floats,
+                                .pack = pack,
+                                .scratch_floats = scratch_floats,
+                                .run = run};

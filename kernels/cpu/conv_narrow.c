@@ -37,4 +37,8 @@ static void run(const Conv *conv, const ConvCall *call) {
                &(ConvJob){conv, call});
 }
 
-const ConvMethod conv_narrow = {"narrow", weight_floats, pack, conv_no_scratch, run};
+const ConvMethod conv_narrow = {.name = "narrow",
+                                .weight_floats = weight_floats,
+                                .pack = pack,
+                                .scratch_floats = conv_no_scratch,
+                                .run = run};

@@ -1,9 +1,11 @@
 /* 3x3 convolutions by Winograd's method, in three phases: transform every tile of the input into
  * points, multiply each plane of points by its own weight matrix, and transform back through the
  * epilogue. A plane holds one point of every tile, as [tile][padded channels], and a line is the
- * planes of one point down. Weights are [line][point across][panels]. */
+ * planes of one point down. In 16-bit integers, the points are rounded on their way into the planes. */
 #include "kernels/cpu/conv.h"
-#include "kernels/cpu/panels.h"
+#include "kernels/cpu/int16_matrix.h"
+#include "kernels/cpu/winograd_points.h"
+#include "kernels/cpu/winograd_weights.h"
 
 enum {
     CACHE_LINE_FLOATS = 16,
@@ -11,49 +13,26 @@ enum {
     TRANSFORM_COST = 12, /* of one point of one channel, in multiply-adds */
 };
 
-static Panels plane_panels(const Conv *conv) {
-    return panels_of(conv->isa, conv->shape.in.channels, conv->shape.out.channels);
+static bool is_int16(const Conv *conv) {
+    return conv->method->products == PRODUCTS_INT16;
 }
 
 static int64_t weight_floats(const Conv *conv) {
-    WinogradTiling stored = winograd_largest_tiling(&conv->shape, conv->max_tile);
-    Panels panels = plane_panels(conv);
-    return tiling_planes(&stored) * panels_floats(&panels);
+    int64_t balance = is_int16(conv) ? int16_balance_floats(conv->shape.in.channels) : 0;
+    return winograd_matrices_floats(conv) + balance;
 }
 
-/* Row i evaluates three taps, as a polynomial, at point i. So its middle is the point, if finite. */
-static const double powers[WINOGRAD_MAX_POINTS][3] = {
-    {1, 0, 0}, {0, 0, 1}, {1, 1, 1}, {1, -1, 1}, {1, 2, 4}, {1, -2, 4}, {1, 0.5, 0.25}, {1, -0.5, 0.25},
-};
-
-/* Transforms the kernels of one panel's output channels for input channel `k`. */
-static void pack_row(const WinogradTiling *stored, const Panels *panels, const float *weights,
-                     int64_t first_column, int64_t k, float *packed) {
-    int64_t columns = min_i64(panels->width, panels->columns - first_column);
-    float *to = packed + panels_index(panels, k, first_column);
-    double taps[3][3][WIDEST_PANEL];
-    for (int64_t c = 0; c < columns; c++)
-        for (int tap = 0; tap < 9; tap++)
-            taps[tap / 3][tap % 3][c] = weights[((first_column + c) * panels->depth + k) * 9 + tap];
-    for (int i = 0; i < stored->y.size + 2; i++) {
-        double line[3][WIDEST_PANEL];
-        for (int x = 0; x < 3; x++)
-            for (int64_t c = 0; c < columns; c++)
-                line[x][c] = powers[i][0] * taps[0][x][c] + powers[i][1] * taps[1][x][c] +
-                             powers[i][2] * taps[2][x][c];
-        for (int j = 0; j < stored->x.size + 2; j++, to += panels_floats(panels))
-            for (int64_t c = 0; c < columns; c++)
-                to[c] = (float)(powers[j][0] * line[0][c] + powers[j][1] * line[1][c] +
-                                powers[j][2] * line[2][c]);
-    }
+/* For one point of one tile, as the product reads it. */
+static int64_t input_row_floats(const Conv *conv) {
+    int64_t channels = conv->shape.in.channels;
+    return is_int16(conv) ? int16_row_floats(conv->isa, channels) : round_up(channels, conv->isa->lanes);
 }
 
-static void pack(const Conv *conv, const float *weights, float *packed) {
-    WinogradTiling stored = winograd_largest_tiling(&conv->shape, conv->max_tile);
-    Panels panels = plane_panels(conv);
-    for (int64_t column = 0; column < panels.columns; column += panels.width)
-        for (int64_t k = 0; k < panels.depth; k++)
-            pack_row(&stored, &panels, weights, column, k, packed);
+/* Each worker's scratch begins with room for one tile's points, before they are rounded. */
+static int64_t staging_floats(const Conv *conv) {
+    if (!is_int16(conv))
+        return 0;
+    return round_up(winograd_staging_floats(conv->isa, conv->shape.in.channels), CACHE_LINE_FLOATS);
 }
 
 /* Tiles are numbered by kind. In this order, those that use any one point lie together. */
@@ -66,6 +45,7 @@ typedef struct {
     WinogradSchedule schedule;
     Panels panels;
     int stored_across;
+    const float *balance;
     int64_t first_y, first_column, columns;
     WinogradTiling tiling;
     int64_t kind_starts[TILE_KINDS + 1];
@@ -87,7 +67,8 @@ static void tile_rows(Part *part, int64_t first_y, int64_t end_y) {
                                   (y.count - y.full) * (x.count - x.full)};
     for (int kind = 0; kind < TILE_KINDS; kind++)
         part->kind_starts[kind + 1] = part->kind_starts[kind] + part->call.images * counts[kind];
-    int64_t row = round_up(max_i64(shape->in.channels, shape->out.channels), part->conv->isa->lanes);
+    int64_t row =
+        max_i64(input_row_floats(part->conv), round_up(shape->out.channels, part->conv->isa->lanes));
     /* An odd number of cache lines, so that a tile's points fall into different cache sets. */
     part->plane_floats =
         (divide_up(part->kind_starts[TILE_KINDS] * row, CACHE_LINE_FLOATS) | 1) * CACHE_LINE_FLOATS;
@@ -111,7 +92,7 @@ static int64_t scratch_floats(const Conv *conv, int64_t images) {
             tile_rows(&part, 0, conv->shape.out.height);
             most = max_i64(most, (part.schedule.tile_height + 2) * part.line_floats * 2);
         }
-    return most;
+    return staging_floats(conv) + most;
 }
 
 static int64_t cell_offset(const ImageShape *shape, int64_t image, int64_t y, int64_t x) {
@@ -119,30 +100,51 @@ static int64_t cell_offset(const ImageShape *shape, int64_t image, int64_t y, in
 }
 
 /* Gets the output cell at the tile's top left. */
-typedef void TileVisitor(const Part *part, WinogradTile *tile, int64_t image, int64_t y, int64_t x);
+typedef void TileVisitor(const Part *part, WinogradTile *tile, int64_t image, int64_t y, int64_t x,
+                         int worker);
+
+/* One side of the product: an image, and the planes that its channels have. */
+typedef struct {
+    const ImageShape *shape;
+    int64_t channels, at_once;
+    float *planes;
+    int64_t row_floats;
+} Side;
 
 static int64_t images_at_once(const Part *part, int64_t channels) {
     int lanes = part->conv->isa->lanes;
     return channels <= lanes ? WINOGRAD_BLOCK_FLOATS / lanes : 1;
 }
 
-/* An item is one row of tiles, of as many images as a transform takes at once. */
-static int64_t transform_items(const Part *part, int64_t channels) {
-    return divide_up(part->call.images, images_at_once(part, channels)) * part->tiling.y.count;
+static Side input_side(const Part *part) {
+    const ImageShape *in = &part->conv->shape.in;
+    int64_t at_once = is_int16(part->conv) ? 1 : images_at_once(part, in->channels);
+    return (Side){in, in->channels, at_once, part->points, input_row_floats(part->conv)};
 }
 
-static inline void visit_tiles(const Part *part, int64_t begin, int64_t end, const ImageShape *shape,
-                               int64_t channels, float *planes, TileVisitor *visit) {
+static Side output_side(const Part *part) {
+    return (Side){&part->conv->shape.out, part->columns, images_at_once(part, part->columns), part->products,
+                  round_up(part->columns, part->conv->isa->lanes)};
+}
+
+/* An item is one row of tiles, of as many images as a transform takes at once. */
+static int64_t transform_items(const Part *part, Side side) {
+    return divide_up(part->call.images, side.at_once) * part->tiling.y.count;
+}
+
+static inline void visit_tiles(const Part *part, int64_t begin, int64_t end, Side side, TileVisitor *visit,
+                               int worker) {
+    const ImageShape *shape = side.shape;
     const AxisTiling *down = &part->tiling.y;
     const AxisTiling *across = &part->tiling.x;
-    int64_t row_floats = round_up(channels, part->conv->isa->lanes);
-    WinogradTile tile = {.channels = channels,
+    int64_t row_floats = side.row_floats;
+    WinogradTile tile = {.channels = side.channels,
                          .line_stride = part->line_floats,
                          .point_stride = part->plane_floats,
                          .image_row_stride = shape->width * shape->channels,
                          .cell_stride = shape->channels,
                          .image_stride = cell_offset(shape, 1, 0, 0)};
-    int64_t at_once = images_at_once(part, channels);
+    int64_t at_once = side.at_once;
     for (int64_t item = begin; item < end; item++) {
         int64_t image = item / down->count * at_once;
         int64_t row = item % down->count;
@@ -159,15 +161,20 @@ static inline void visit_tiles(const Part *part, int64_t begin, int64_t end, con
         for (int64_t column = 0, x = 0; column < across->count; column++, x += tile.width) {
             bool is_wide = column < across->full;
             tile.width = across->size - !is_wide;
-            tile.points = planes + (is_wide ? wide++ : narrow++) * row_floats;
+            tile.points = side.planes + (is_wide ? wide++ : narrow++) * row_floats;
             tile.image_point_stride =
                 like_rows * (is_wide ? across->full : across->count - across->full) * row_floats;
-            visit(part, &tile, image, y, x);
+            visit(part, &tile, image, y, x, worker);
         }
     }
 }
 
-static void transform_input(const Part *part, WinogradTile *tile, int64_t image, int64_t y, int64_t x) {
+static float *worker_scratch(const Part *part, int worker) {
+    return part->call.scratch + worker * part->call.scratch_stride;
+}
+
+static void transform_input(const Part *part, WinogradTile *tile, int64_t image, int64_t y, int64_t x,
+                            int worker) {
     const ConvShape *shape = &part->conv->shape;
     y -= shape->window.y.pad_before;
     x -= shape->window.x.pad_before;
@@ -175,27 +182,32 @@ static void transform_input(const Part *part, WinogradTile *tile, int64_t image,
     tile->left = x < 0;
     tile->bottom = y + tile->height + 2 > shape->in.height;
     tile->right = x + tile->width + 2 > shape->in.width;
-    part->conv->isa->winograd_input(tile, part->call.in +
-                                              cell_offset(&shape->in, image, y + tile->top, x + tile->left));
+    const float *in = part->call.in + cell_offset(&shape->in, image, y + tile->top, x + tile->left);
+    if (is_int16(part->conv))
+        part->conv->isa->winograd_input_int16(tile, in, part->balance, worker_scratch(part, worker));
+    else
+        part->conv->isa->winograd_input(tile, in);
 }
 
 static void transform_inputs(void *context, int64_t begin, int64_t end, int worker) {
-    (void)worker;
     const Part *part = context;
-    const ImageShape *in = &part->conv->shape.in;
-    visit_tiles(part, begin, end, in, in->channels, part->points, transform_input);
+    visit_tiles(part, begin, end, input_side(part), transform_input, worker);
 }
 
-static void transform_output(const Part *part, WinogradTile *tile, int64_t image, int64_t y, int64_t x) {
+static void transform_output(const Part *part, WinogradTile *tile, int64_t image, int64_t y, int64_t x,
+                             int worker) {
+    (void)worker;
     int64_t offset = cell_offset(&part->conv->shape.out, image, y, x) + part->first_column;
     Epilogue epilogue = conv_epilogue(part->conv, &part->call, offset, part->first_column);
-    part->conv->isa->winograd_output(tile, &epilogue, part->call.out + offset);
+    if (is_int16(part->conv))
+        part->conv->isa->winograd_output_int16(tile, &epilogue, part->call.out + offset);
+    else
+        part->conv->isa->winograd_output(tile, &epilogue, part->call.out + offset);
 }
 
 static void transform_outputs(void *context, int64_t begin, int64_t end, int worker) {
-    (void)worker;
     const Part *part = context;
-    visit_tiles(part, begin, end, &part->conv->shape.out, part->columns, part->products, transform_output);
+    visit_tiles(part, begin, end, output_side(part), transform_output, worker);
 }
 
 /* One panel's weights for one plane. `column` counts from the part's first. */
@@ -216,10 +228,11 @@ static void aim_at_plane(const Part *part, int64_t line, int64_t j, GemmPanel *p
 }
 
 static GemmPanel blank_panel(const Part *part) {
-    int lanes = part->conv->isa->lanes;
-    return (GemmPanel){.in_stride = round_up(part->panels.depth, lanes),
-                       .out_stride = round_up(part->columns, lanes),
-                       .depth = part->panels.depth};
+    const Conv *conv = part->conv;
+    int64_t channels = conv->shape.in.channels;
+    return (GemmPanel){.in_stride = input_row_floats(conv),
+                       .out_stride = round_up(part->columns, conv->isa->lanes),
+                       .depth = is_int16(conv) ? int16_words(channels) : channels};
 }
 
 /* An item is a plane, whose points stay in the first cache while the panels pass. */
@@ -229,7 +242,10 @@ static void multiply_planes(void *context, int64_t begin, int64_t end, int worke
     int64_t width = part->panels.width;
     int across = part->tiling.x.size + 2;
     GemmPanel panel = blank_panel(part);
-    panel.upcoming_floats = panel.depth * width;
+    panel.upcoming_floats = part->panels.depth * width;
+    const Isa *isa = part->conv->isa;
+    void (*multiply_panel)(const GemmPanel *) =
+        is_int16(part->conv) ? isa->gemm_panel_int16 : isa->gemm_panel;
     int64_t line = begin / across;
     int64_t j = begin % across;
     panel.upcoming = panel_weights(part, line, 0, j);
@@ -244,7 +260,7 @@ static void multiply_planes(void *context, int64_t begin, int64_t end, int worke
             panel.weights = panel.upcoming;
             panel.upcoming = panel_weights(part, line, is_last ? 0 : column + width, j);
             panel.columns = min_i64(width, part->columns - column);
-            part->conv->isa->gemm_panel(&panel);
+            multiply_panel(&panel);
             panel.out += panel.columns;
         }
     }
@@ -270,7 +286,7 @@ static void multiply_deriving(void *context, int64_t begin, int64_t end, int wor
             aim_at_plane(part, line, j, &panel);
             panel.out += column;
             panel.weights = panel_weights(part, line, column, is_source ? j : 0);
-            panel.derived_point = is_source ? 0 : (float)powers[j][1];
+            panel.derived_point = is_source ? 0 : winograd_point(PRODUCTS_FP32, j);
             /* Two planes share the fetch of each source, where the line has that many. */
             bool halves = j + WINOGRAD_SOURCE_PLANES < across || !is_source;
             panel.upcoming_floats = j < 2 * WINOGRAD_SOURCE_PLANES ? panel.depth * width >> halves : 0;
@@ -298,11 +314,11 @@ typedef struct {
 /* All three phases, in the worker's own scratch. Products overwrite the points that were last used,
  * which halves the cache that they need. */
 static void run_part(Part *part, int worker) {
-    part->products = part->call.scratch + worker * part->call.scratch_stride;
+    part->products = worker_scratch(part, worker) + staging_floats(part->conv);
     part->points = part->products + (part->schedule.derives ? part->line_floats : part->plane_floats);
-    transform_inputs(part, 0, transform_items(part, part->panels.depth), worker);
+    transform_inputs(part, 0, transform_items(part, input_side(part)), worker);
     multiplier(part)(part, 0, multiply_items(part), worker);
-    transform_outputs(part, 0, transform_items(part, part->columns), worker);
+    transform_outputs(part, 0, transform_items(part, output_side(part)), worker);
 }
 
 static void run_bands(void *context, int64_t begin, int64_t end, int worker) {
@@ -331,15 +347,15 @@ static void share_phases(Part *part) {
     const ConvCall *call = &part->call;
     const Panels *panels = &part->panels;
     tile_rows(part, 0, part->conv->shape.out.height);
-    part->products = call->scratch + call->worker * call->scratch_stride;
+    part->products = worker_scratch(part, call->worker) + staging_floats(part->conv);
     part->points = part->products + all_lines_floats(part);
     int64_t row_cost = part->tiling.x.count * tiling_planes(&part->tiling) * TRANSFORM_COST;
     int64_t cost = part->kind_starts[TILE_KINDS] * tiling_planes(&part->tiling) * panels_floats(panels);
-    pool_share(call->pool, call->worker, transform_items(part, panels->depth), row_cost * panels->depth,
-               transform_inputs, part);
+    pool_share(call->pool, call->worker, transform_items(part, input_side(part)),
+               row_cost * part->conv->shape.in.channels, transform_inputs, part);
     pool_share(call->pool, call->worker, multiply_items(part), cost / multiply_items(part), multiplier(part),
                part);
-    pool_share(call->pool, call->worker, transform_items(part, panels->columns), row_cost * panels->columns,
+    pool_share(call->pool, call->worker, transform_items(part, output_side(part)), row_cost * panels->columns,
                transform_outputs, part);
 }
 
@@ -350,7 +366,8 @@ static void run_chunk(const Conv *conv, const ConvCall *call) {
                   .call = *call,
                   .schedule =
                       schedule_for(conv, call->images, call->team > WINOGRAD_MAX_PARTS ? 1 : call->team),
-                  .panels = plane_panels(conv),
+                  .panels = winograd_panels(conv),
+                  .balance = conv->weights + winograd_matrices_floats(conv),
                   .stored_across = winograd_tile_axis(conv->shape.out.width, conv->max_tile).size + 2,
                   .columns = conv->shape.out.channels}};
     bool in_bands = split.whole.schedule.in_bands;
@@ -377,4 +394,17 @@ static void run(const Conv *conv, const ConvCall *call) {
     }
 }
 
-const ConvMethod conv_winograd = {"winograd", weight_floats, pack, scratch_floats, run};
+const ConvMethod conv_winograd = {.name = "winograd",
+                                  .is_winograd = true,
+                                  .weight_floats = weight_floats,
+                                  .pack = winograd_pack_fp32,
+                                  .scratch_floats = scratch_floats,
+                                  .run = run};
+
+const ConvMethod conv_winograd_int16 = {.name = "winograd-int16",
+                                        .products = PRODUCTS_INT16,
+                                        .is_winograd = true,
+                                        .weight_floats = weight_floats,
+                                        .pack = winograd_pack_int16,
+                                        .scratch_floats = scratch_floats,
+                                        .run = run};

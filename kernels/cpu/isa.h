@@ -2,13 +2,25 @@
  *
  * Their bodies, in simd/, are written once over the vector width. Each simd/isa_*.c sets the width and
  * the register tile, includes the bodies, and is compiled with its own instruction set enabled.
- * All arithmetic is FP32. No pointer need be aligned, and no kernel touches memory past the sizes
- * given, except in buffers described as padded: those have rows of whole vectors. */
+ * Arithmetic is FP32 unless named otherwise. No pointer need be aligned, and no kernel touches memory past
+ * the sizes given, except in buffers described as padded: those have rows of whole vectors. */
 #pragma once
 
 #include "kernels/activation.h"
 #include "kernels/plain/plain.h"
 #include "kernels/walk.h"
+
+/* What a layer's inputs and weights are rounded to before they are multiplied. Sums are 32 bits wide. */
+typedef enum { PRODUCTS_FP32, PRODUCTS_INT16, PRODUCTS_BF16, PRODUCTS_BF16X3, PRODUCTS_COUNT } Products;
+
+static inline const char *products_name(Products products) {
+    static const char *const names[PRODUCTS_COUNT] = {"fp32", "int16", "bf16", "bf16x3"};
+    return names[products];
+}
+
+static inline int products_weight_bytes(Products products) {
+    return products == PRODUCTS_INT16 || products == PRODUCTS_BF16 ? 2 : 4;
+}
 
 /* Applied to a sum before it is stored: activation(sum + bias + residual). */
 typedef struct {
@@ -38,6 +50,15 @@ typedef struct {
     int64_t upcoming_floats;
 } GemmPanel;
 
+/* Rows of floats to round for gemm_panel_int16. See int16_matrix.h. */
+typedef struct {
+    const float *in;
+    int64_t in_stride, rows, depth;
+    const float *balance; /* padded, by a vector more */
+    float *out;
+    int64_t out_stride; /* at least int16_row_floats */
+} QuantiseRows;
+
 enum { DOT_COLUMNS = 2 };
 
 enum { WINOGRAD_MAX_TILE = 6, WINOGRAD_MAX_POINTS = WINOGRAD_MAX_TILE + 2, WINOGRAD_BLOCK_FLOATS = 64 };
@@ -64,18 +85,30 @@ typedef struct {
     int64_t weight_stride_y, weight_stride_x;
 } WindowCell;
 
+typedef struct AmxKernels AmxKernels;
+
 typedef struct {
     const char *name;
-    int lanes;         /* floats in a vector */
-    int panel_vectors; /* the widest GemmPanel */
-    int tile_rows;     /* that share each load of a weight */
+    const char *family;    /* the same without its extensions */
+    int lanes;             /* floats in a vector */
+    int panel_vectors;     /* the widest GemmPanel */
+    int tile_rows;         /* that share each load of a weight */
+    bool int16_is_quicker; /* than FP32, on every processor that has these instructions */
     void (*gemm_panel)(const GemmPanel *panel);
+    /* Its depth is in words, which scales follow. It takes no offsets, and derives nothing. */
+    void (*gemm_panel_int16)(const GemmPanel *panel);
+    void (*quantise_rows)(const QuantiseRows *rows);
     /* out[rows][columns] = in[rows][depth] times weights[columns, padded to DOT_COLUMNS][padded depth]. */
     void (*dot_products)(float *out, const float *in, const float *weights, int64_t rows, int64_t depth,
                          int64_t columns, const Epilogue *epilogue);
     /* `in` is the first cell of the tile that is not padding. */
     void (*winograd_input)(const WinogradTile *tile, const float *in);
     void (*winograd_output)(const WinogradTile *tile, const Epilogue *epilogue, float *out);
+    /* These take one image at a time in, and other points. `staging` is aligned, and has
+     * winograd_staging_floats. */
+    void (*winograd_input_int16)(const WinogradTile *tile, const float *in, const float *balance,
+                                 float *staging);
+    void (*winograd_output_int16)(const WinogradTile *tile, const Epilogue *epilogue, float *out);
     void (*depthwise_cell)(const WindowCell *cell, const Epilogue *epilogue);
     /* The sum, minimum or maximum of at least one tap. REDUCE_MEAN divides the sum by `count`. */
     void (*reduce_cell)(const WindowCell *cell, ReduceOp op, int64_t count);
@@ -85,6 +118,7 @@ typedef struct {
     /* plain_line on each row of two sheets, output first, whose column strides are 1. */
     void (*lines)(LineOp op, float epsilon, const Sheet sheets[2], int64_t rows, int64_t length);
     float (*sum)(const float *in, int64_t length);
+    const AmxKernels *amx; /* or NULL */
 } Isa;
 
 /* The instruction sets that this machine runs, fastest first, and NULL after the last. */

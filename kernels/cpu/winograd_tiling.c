@@ -4,7 +4,8 @@
 
 #include <math.h>
 
-enum { DERIVING_COST = 3 }; /* of one weight, in multiply-adds: two, and the loads */
+enum { DERIVING_COST = 3 };    /* of one weight, in multiply-adds: two, and the loads */
+enum { INT16_INPUT_COST = 3 }; /* of transforming and rounding, as a multiple of its share in FP32 */
 
 AxisTiling winograd_tile_axis(int64_t length, int max_tile) {
     int64_t count = divide_up(length, max_tile);
@@ -20,6 +21,7 @@ WinogradTiling winograd_largest_tiling(const ConvShape *shape, int max_tile) {
 typedef struct {
     const Isa *isa;
     const ConvShape *shape;
+    Products products;
     const WeightCost *weight_cost;
     int64_t images, parts;
 } Problem;
@@ -40,6 +42,10 @@ static double time_of(const Problem *problem, WinogradSchedule schedule) {
     double multiplying = sqrt(products * products + loads * loads);
     double input = points * problem->isa->lanes / (double)shape->out.channels;
     double output = points * problem->isa->lanes / (double)shape->in.channels;
+    if (problem->products == PRODUCTS_INT16) { /* multiplying and loading both take half as long */
+        input *= INT16_INPUT_COST;
+        output *= 2;
+    }
     if (schedule.in_bands || problem->parts == 1)
         return multiplying + input + output;
     /* Each thread transforms the whole input, much of which it fetches from another's cache. */
@@ -55,6 +61,8 @@ static WinogradSchedule fastest(const Problem *problem, const WinogradTiling *la
         for (int width = 1; width <= largest->x.size; width++)
             for (int form = 0; form < forms; form++) {
                 WinogradSchedule schedule = {(uint8_t)height, (uint8_t)width, form % 2, form / 2};
+                if (schedule.derives && problem->products != PRODUCTS_FP32)
+                    continue; /* rounded weights no longer lie on one quadratic */
                 double time = time_of(problem, schedule);
                 if (time < least) {
                     best = schedule;
@@ -64,13 +72,13 @@ static WinogradSchedule fastest(const Problem *problem, const WinogradTiling *la
     return best;
 }
 
-WinogradSchedules winograd_schedule(const Isa *isa, const ConvShape *shape, int max_tile,
+WinogradSchedules winograd_schedule(const Isa *isa, const ConvShape *shape, int max_tile, Products products,
                                     const WeightCost *weight_cost) {
     WinogradTiling largest = winograd_largest_tiling(shape, max_tile);
     WinogradSchedules schedules;
     for (int images = 1; images <= WINOGRAD_SCHEDULED_IMAGES; images++)
         for (int parts = 1; parts <= WINOGRAD_MAX_PARTS; parts++)
             schedules.best[images - 1][parts - 1] =
-                fastest(&(Problem){isa, shape, weight_cost, images, parts}, &largest);
+                fastest(&(Problem){isa, shape, products, weight_cost, images, parts}, &largest);
     return schedules;
 }

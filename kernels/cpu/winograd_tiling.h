@@ -44,5 +44,5 @@ typedef struct {
     WinogradSchedule best[WINOGRAD_SCHEDULED_IMAGES][WINOGRAD_MAX_PARTS];
 } WinogradSchedules;
 
-WinogradSchedules winograd_schedule(const Isa *isa, const ConvShape *shape, int max_tile,
+WinogradSchedules winograd_schedule(const Isa *isa, const ConvShape *shape, int max_tile, Products products,
                                     const WeightCost *weight_cost);

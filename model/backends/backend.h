@@ -36,7 +36,9 @@ typedef struct {
     /* For the CPU. */
     Pool *pool;
     const Isa *isa;
-    int max_tile; /* the largest Winograd tile, or 0 for none */
+    int max_tile;       /* the largest Winograd tile, or 0 for none */
+    Products products;  /* of the layers that gain by them; the others stay in FP32 */
+    int max_int16_tile; /* at most `max_tile` */
 
     /* For the baseline: the largest share by which a rounded number is moved, up or down. */
     float noise;

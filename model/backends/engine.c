@@ -16,6 +16,18 @@ void engine_stop(Engine *engine) {
     engine->state = NULL;
 }
 
+const char *engine_precision(const Engine *engine) {
+    if (engine->setup.products == PRODUCTS_BF16X3)
+        return precision_name(PRECISION_FP32);
+    return engine_products(engine);
+}
+
+const char *engine_products(const Engine *engine) {
+    if (backend_is_gpu(engine->backend))
+        return precision_name(engine->setup.precision);
+    return products_name(engine->setup.products);
+}
+
 bool engine_run(const Engine *engine, const Batch *batch, Error *error) {
     for (int64_t first = 0; first < batch->count; first += engine->memory.max_batch) {
         Batch part = *batch;

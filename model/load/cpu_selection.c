@@ -3,17 +3,12 @@
 #include "base/integers.h"
 #include "model/graph/passes.h"
 #include "model/load/agreement.h"
+#include "model/load/cpu_narrowing.h"
 #include "model/load/expected.h"
 #include "model/load/played_probes.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-enum { MAX_PROBE_BATCH = 32 };
-
-/* These keep the batch to tens of milliseconds. */
-static const double probe_batch_multiply_adds = 4e9;
-static const double probe_batch_bytes = 1e7;
 
 /* For a network that magnifies rounding: how many times its sensitivity is allowed, and at most what. */
 static const double sensitivity_margin = 2;
@@ -30,13 +25,6 @@ static const struct {
     {&backend_cpu, 0, 1},   {&backend_blas, 0, 1},
 };
 
-static int64_t affordable_batch(const Graph *graph) {
-    size_t record_bytes = record_input_bytes(graph) + record_output_bytes(graph, ALL_RESULTS);
-    double by_work = probe_batch_multiply_adds / (1 + graph_multiply_adds(graph));
-    double by_memory = probe_batch_bytes / (double)(1 + record_bytes);
-    return (int64_t)fmax(DISTINCT_PROBES, fmin(fmin(by_work, by_memory), MAX_PROBE_BATCH));
-}
-
 /* Runs the first `count` of `got` as one batch. */
 static bool measure_batch(const Model *model, const Probes *expected, const Probes *got, int64_t count,
                           Differences *differences, Error *error) {
@@ -51,7 +39,7 @@ static bool measure_batch(const Model *model, const Probes *expected, const Prob
 
 /* From one position alone and from a batch. */
 static bool measure(const Model *model, const Probes *expected, Differences *differences, Error *error) {
-    int64_t count = affordable_batch(model->graph);
+    int64_t count = probes_affordable_batch(model->graph);
     Probes got;
     bool ok = probes_create(&got, model->graph, &model->roles, count, DISTINCT_PROBES, ALL_RESULTS, error);
     if (ok)
@@ -158,8 +146,8 @@ static const Backend *named_backend(const ModelOptions *options) {
     return options->fallback == &backend_blas ? &backend_blas : NULL;
 }
 
-static bool compile_and_check(Model *model, const Backend *named, BackendSetup *setup, const Probes *expected,
-                              Error *error) {
+static bool compile_and_check(Model *model, const ModelOptions *options, BackendSetup *setup,
+                              const Probes *expected, Error *error) {
     if (!passes_run(model->graph, error))
         return false;
     model->plan = plan_create(model->graph, error);
@@ -167,8 +155,9 @@ static bool compile_and_check(Model *model, const Backend *named, BackendSetup *
         return false;
     setup->plan = model->plan;
 
+    const Backend *named = named_backend(options);
     if (try_candidates(model, named, *setup, expected, error))
-        return true;
+        return narrowing_try(model, options, error);
     if (try_with_sensitivity(model, named, setup, expected, error))
         return true;
     error_append(error, "; try --backend reference");
@@ -185,7 +174,7 @@ bool selection_start_engine(Model *model, const ModelOptions *options, Error *er
     Probes expected;
     bool ok = expected_create(model, options->pool, &expected, error);
     if (ok)
-        ok = compile_and_check(model, named_backend(options), &setup, &expected, error);
+        ok = compile_and_check(model, options, &setup, &expected, error);
     probes_clear(&expected);
     return ok;
 }

@@ -3,8 +3,6 @@
 
 #include "model/load/agreement.h"
 
-enum { DISTINCT_PROBES = 2 };
-
 /* Call it before the passes. It looks for probes on which every result is finite, sets the model's
  * `probe_style` and `is_checked`, and notes what cannot be checked. Clear `expected` even after a failure. */
 bool expected_create(Model *model, const Pool *serving, Probes *expected, Error *error);

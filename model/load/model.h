@@ -16,6 +16,7 @@ typedef struct {
     const Backend *backend;  /* NULL takes the fastest that passes its check */
     const Backend *fallback; /* the first choice on the CPU; NULL is `cpu` */
     Precision precision;
+    bool is_fast; /* the CPU may use 16 bits. To the GPU that is what PRECISION_AUTO allows already */
     ExperimentMode experiments;
     Gpu *gpu;   /* or NULL; must outlive the model */
     Pool *pool; /* must outlive the model */

@@ -5,6 +5,19 @@
 #include <math.h>
 #include <stdlib.h>
 
+enum { MAX_PROBE_BATCH = 32 };
+
+/* These keep the batch to tens of milliseconds. */
+static const double probe_batch_multiply_adds = 4e9;
+static const double probe_batch_bytes = 1e7;
+
+int64_t probes_affordable_batch(const Graph *graph) {
+    size_t record_bytes = record_input_bytes(graph) + record_output_bytes(graph, ALL_RESULTS);
+    double by_work = probe_batch_multiply_adds / (1 + graph_multiply_adds(graph));
+    double by_memory = probe_batch_bytes / (double)(1 + record_bytes);
+    return (int64_t)fmax(DISTINCT_PROBES, fmin(fmin(by_work, by_memory), MAX_PROBE_BATCH));
+}
+
 /* `unit` is between 0 and 1. */
 static double styled_number(ProbeStyle style, DataType type, float density, float unit) {
     bool is_float = type == TYPE_FLOAT;

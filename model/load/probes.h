@@ -13,12 +13,17 @@ typedef enum {
     PROBE_STYLE_COUNT
 } ProbeStyle;
 
+enum { DISTINCT_PROBES = 2 }; /* that the baseline answers, since it is slow */
+
 typedef struct {
     const Graph *graph;
     Slot *slots;
     int64_t count;
     char *records;
 } Probes;
+
+/* How many a check at load can run as one batch. */
+int64_t probes_affordable_batch(const Graph *graph);
 
 /* Position i is the (i % distinct)th of a fixed series. `roles` may be NULL. With a mask input,
  * the even actions are the legal ones. Clear the result even after a failure. */

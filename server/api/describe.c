@@ -181,10 +181,10 @@ json_t *describe_model(const Model *model) {
     PlacementReport placement;
     placement_report(model, &placement);
     Error unused;
-    return json_pack("{s:s, s:s, s:s, s:s, s:o, s:o, s:I, s:o, s:o, s:o, s:b, s:o, s:o}", "name", model->name,
-                     "model_version", model->version, "backend", placement.backend, "precision",
-                     placement.precision, "inputs", inputs, "outputs", outputs, "actions",
-                     (json_int_t)policy->actions, "branches",
+    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:o, s:o, s:I, s:o, s:o, s:o, s:b, s:o, s:o}", "name",
+                     model->name, "model_version", model->version, "backend", placement.backend, "precision",
+                     placement.precision, "products", placement.products, "inputs", inputs, "outputs",
+                     outputs, "actions", (json_int_t)policy->actions, "branches",
                      describe_sizes(branches->sizes, branches->count), "roles", describe_roles(model),
                      "board", describe_board(model), "searchable", search_accepts(model, &unused), "notes",
                      notes, "example", describe_example(model));

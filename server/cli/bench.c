@@ -50,11 +50,12 @@ static json_t *summarise(const Model *model, int64_t batch, Timing *timing) {
 
     PlacementReport placement;
     placement_report(model, &placement);
-    return json_pack("{s:s, s:s, s:s, s:i, s:I, s:f, s:f, s:f, s:f}",
+    return json_pack("{s:s, s:s, s:s, s:s, s:i, s:I, s:f, s:f, s:f, s:f}",
                      /* clang-format off */
                      "model", model->name,
                      "backend", placement.backend,
                      "precision", placement.precision,
+                     "products", placement.products,
                      "threads", pool_threads(model->engine.setup.pool),
                      "batch", (json_int_t)batch,
                      "positions_per_second", rate,
@@ -170,9 +171,10 @@ static void print_heading(const Model *model, const ModelOptions *options) {
     int threads = pool_threads(options->pool);
     PlacementReport placement;
     placement_report(model, &placement);
-    const char *variant = placement.backend == backend_cpu.name ? options->isa->name : placement.precision;
-    printf("%s on %s (%s), %d thread%s\n", model->name, placement.backend, variant, threads,
-           threads == 1 ? "" : "s");
+    printf("%s on %s (", model->name, placement.backend);
+    if (placement.backend == backend_cpu.name)
+        printf("%s, ", options->isa->name);
+    printf("%s), %d thread%s\n", placement.products, threads, threads == 1 ? "" : "s");
     printf("  batch    positions/s     best ms   median ms      p99 ms\n");
 }
 

@@ -13,6 +13,9 @@ typedef struct {
 bool runtime_start(Runtime *runtime, const Options *options, CommandBit command, Error *error);
 void runtime_stop(Runtime *runtime);
 
+/* For the models that are loaded from now on. `name` is one of --precision's choices. */
+void runtime_set_precision(Runtime *runtime, const char *name);
+
 Model *runtime_load(const Runtime *runtime, const char *text, Error *error);
 
 bool command_serve(const Options *options, const Runtime *runtime, Error *error);

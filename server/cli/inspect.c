@@ -99,7 +99,7 @@ static bool print_text(const Model *model, Error *error) {
     PlacementReport placement;
     placement_report(model, &placement);
     printf("%s, version %s, on %s in %s\n\nInputs%s\n", model->name, model->version, placement.backend,
-           placement.precision, model->roles.has_batch_axis ? ", without the batch axis" : "");
+           placement.products, model->roles.has_batch_axis ? ", without the batch axis" : "");
     for (int i = 0; i < graph->inputs.count; i++)
         print_port(&graph->inputs.items[i], describe_input_role(model->roles.inputs[i]));
     printf("\nOutputs\n");

@@ -177,11 +177,14 @@ static bool load_models(Match *match, const Runtime *runtime, Error *error) {
     Lineup *lineup = &match->lineup;
     char *const *paths = match->options->paths;
     for (int i = 0; i < MAX_MODELS_IN_A_GAME; i++) {
-        Model *model = runtime_load(runtime, paths[i], error);
+        Runtime own = *runtime;
+        if (i > 0 && match->options->opponent_precision)
+            runtime_set_precision(&own, match->options->opponent_precision);
+        Model *model = runtime_load(&own, paths[i], error);
         if (!model)
             return false;
         lineup->models[lineup->count++] = model;
-        log_notes(model);
+        log_loaded(model);
         if (!live_game_accepts(model, error))
             return false;
     }

@@ -55,7 +55,8 @@ typedef struct {
 
 /* Strings are borrowed from the arguments and the environment. A count of 0 means `auto`. */
 typedef struct {
-    const char *host, *backend, *fallback, *precision, *experimental_kernels, *isa, *default_model;
+    const char *host, *backend, *fallback, *precision, *opponent_precision, *experimental_kernels, *isa,
+        *default_model;
     const char *api_key_file, *admin_key_file, *log_level, *log_format;
     Texts games, cors_origins;
     int64_t max_pending_mb, max_connections;

@@ -47,12 +47,24 @@ static bool open_gpu(Runtime *runtime, const Options *options, CommandBit comman
     return true;
 }
 
+/* Play gains more from visits than from the last digits. */
+static const char *precision_for(const Options *options, CommandBit command) {
+    if (options->precision)
+        return options->precision;
+    return command & (FOR_GAMES | FOR_UCI | FOR_GTP) ? "fast" : "auto";
+}
+
 static Precision precision_named(const char *name) {
     if (strcasecmp(name, "fp32") == 0)
         return PRECISION_FP32;
     if (strcasecmp(name, "fp16") == 0)
         return PRECISION_FP16;
     return PRECISION_AUTO;
+}
+
+void runtime_set_precision(Runtime *runtime, const char *name) {
+    runtime->model.precision = precision_named(name);
+    runtime->model.is_fast = strcasecmp(name, "fast") == 0;
 }
 
 static ExperimentMode experiment_mode_named(const char *name) {
@@ -82,7 +94,6 @@ bool runtime_start(Runtime *runtime, const Options *options, CommandBit command,
     *runtime = (Runtime){
         .model = {.backend = backend_named(options->backend),
                   .fallback = backend_named(options->fallback),
-                  .precision = precision_named(options->precision),
                   .experiments = experiment_mode_named(options->experimental_kernels),
                   .isa = strcasecmp(options->isa, "auto") == 0 ? isa_available(0) : isa_named(options->isa),
                   .max_batch = max_batch,
@@ -94,6 +105,7 @@ bool runtime_start(Runtime *runtime, const Options *options, CommandBit command,
                       .long_batch_ns = LONG_BATCH_NS,
                       .observer.on_batch = note_moves},
     };
+    runtime_set_precision(runtime, precision_for(options, command));
     /* Only a server is shared. Elsewhere batches do not depend on the clock, so that results repeat. */
     if (command != FOR_SERVE) {
         runtime->evaluator.short_batch_ns = INT64_MAX;

@@ -147,7 +147,7 @@ static bool load_first_model(SelfPlay *run, Error *error) {
     if (!model)
         return false;
     run->lineup = (Lineup){.models = {model}, .count = 1};
-    log_notes(model);
+    log_loaded(model);
     return live_game_accepts(model, error);
 }
 

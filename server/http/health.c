@@ -53,10 +53,11 @@ static void survey_model(void *context, const char *name, const Model *model, co
     survey->rechecked_positions += placement.rechecked_positions;
     survey->mismatched_positions += placement.mismatched_positions;
     json_array_append_new(survey->list,
-                          json_pack("{s:s, s:s, s:s, s:s, s:I, s:o, s:s?}", "name", name, "model_version",
-                                    model->version, "backend", placement.backend, "precision",
-                                    placement.precision, "max_batch", (json_int_t)placement.memory.max_batch,
-                                    "gpu_kernels", describe_kernels(&placement.kernels), "fallback_reason",
+                          json_pack("{s:s, s:s, s:s, s:s, s:s, s:I, s:o, s:s?}", "name", name,
+                                    "model_version", model->version, "backend", placement.backend,
+                                    "precision", placement.precision, "products", placement.products,
+                                    "max_batch", (json_int_t)placement.memory.max_batch, "gpu_kernels",
+                                    describe_kernels(&placement.kernels), "fallback_reason",
                                     placement.reason[0] ? placement.reason : NULL));
 }
 
@@ -113,7 +114,7 @@ bool health_needs_restart(const Service *service) {
 
 static json_t *describe_device(const ModelOptions *options, const Survey *survey) {
     json_t *device = json_pack("{s:s, s:s, s:i}", "type", survey->has_gpu ? "gpu" : "cpu", "isa",
-                               options->isa->name, "threads", pool_threads(options->pool));
+                               options->isa->family, "threads", pool_threads(options->pool));
     const DeviceReport *gpu = &survey->gpu.devices[survey->gpu.device];
     if (survey->has_gpu)
         json_object_update_new(device,

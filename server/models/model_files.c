@@ -57,11 +57,7 @@ static bool publish(ModelFiles *files, const ServedFile *file, Model *model, Sha
         return false;
     }
 
-    PlacementReport placement;
-    placement_report(model, &placement);
-    log_info("loaded %s, version %s, on %s in %s", model->name, model->version, placement.backend,
-             placement.precision);
-    log_notes(model);
+    log_loaded(model);
     report_shape_changes(files, model, changes);
     if (!registry_put(files->registry, model))
         return error_no_memory(error);

@@ -1,143 +1,9 @@
 #include "base/integers.h"
 #include "base/random.h"
 #include "kernels/cpu/blas.h"
-#include "kernels/cpu/conv.h"
-#include "tests/support/arrays.h"
+#include "tests/support/conv_problem.h"
 
 #include <criterion/criterion.h>
-#include <math.h>
-#include <string.h>
-
-static const double direct_tolerance = 3e-6;
-static const double winograd_tolerance = 4e-5;
-
-/* One convolution's data, and its answer from the plain kernels. */
-typedef struct {
-    ConvShape shape;
-    int64_t images;
-    Activation activation;
-    bool has_residual;
-    Array in, weights, bias, residual, expected;
-} Problem;
-
-static Pool *pool;
-
-static void one_thread(void) {
-    pool = pool_create(1);
-}
-
-static void three_threads(void) {
-    pool = pool_create(3);
-}
-
-static void six_threads(void) {
-    pool = pool_create(6);
-}
-
-static void stop_threads(void) {
-    pool_destroy(pool);
-}
-
-static View channels_last(float *data, int64_t images, const ImageShape *image) {
-    int64_t row = image->width * image->channels;
-    return (View){data,
-                  ELEMENT_F32,
-                  {4, {images, image->channels, image->height, image->width}},
-                  {image->height * row, 1, row, image->channels}};
-}
-
-static int64_t output_size(int64_t size, const WindowAxis *axis) {
-    return (size + axis->pad_before + axis->pad_after - (axis->size - 1) * axis->dilation - 1) /
-               axis->stride +
-           1;
-}
-
-static Problem make_problem(ImageShape in, int64_t outputs, int64_t groups, Window window, int64_t images,
-                            uint64_t *seed) {
-    static const Activation activations[] = {{ACTIVATION_NONE, 0, 0},
-                                             {ACTIVATION_CLAMP, 0, INFINITY},
-                                             {ACTIVATION_CLAMP, -0.5F, 1},
-                                             {ACTIVATION_SILU, 0, 0}};
-    ConvShape shape = {
-        in, {output_size(in.height, &window.y), output_size(in.width, &window.x), outputs}, groups, window};
-    int64_t out_count = images * shape.out.height * shape.out.width * outputs;
-    Problem problem = {.shape = shape, .images = images};
-    problem.activation = activations[random_bits(seed) % COUNT_OF(activations)];
-    problem.has_residual = random_bits(seed) % 2;
-    problem.in = array_random(images * in.height * in.width * in.channels, 1, seed);
-    problem.weights = array_random(outputs * conv_depth(&shape), 3 / sqrtf((float)conv_depth(&shape)), seed);
-    problem.bias = array_random(outputs, 1, seed);
-    problem.residual = array_random(out_count, 1, seed);
-    problem.expected = array_poisoned(out_count);
-
-    View from = channels_last(problem.in.data, images, &in);
-    View to = channels_last(problem.expected.data, images, &shape.out);
-    View weights = view_dense(problem.weights.data, ELEMENT_F32,
-                              &(Shape){4, {outputs, in.channels / groups, window.y.size, window.x.size}});
-    plain_conv(&window, &to, &from, &weights);
-    for (int64_t i = 0; i < out_count; i++) {
-        float sum = problem.expected.data[i] + problem.bias.data[i % outputs] +
-                    (problem.has_residual ? problem.residual.data[i] : 0);
-        problem.expected.data[i] = activation_apply(&problem.activation, sum);
-    }
-    return problem;
-}
-
-static void free_problem(Problem *problem) {
-    Array *arrays[] = {&problem->in, &problem->weights, &problem->bias, &problem->residual,
-                       &problem->expected};
-    for (int i = 0; i < COUNT_OF(arrays); i++)
-        array_free(arrays[i]);
-}
-
-static void run_task(void *context, int64_t begin, int64_t end, int worker) {
-    (void)begin;
-    (void)end;
-    (void)worker;
-    const ConvJob *job = context;
-    job->conv->method->run(job->conv, job->call);
-}
-
-static WeightCost flat_cost(double multiply_adds) {
-    return (WeightCost){.cached = multiply_adds, .uncached = multiply_adds};
-}
-
-/* With `forced`, Winograd runs that way whatever the images and threads. */
-static void check(const Problem *problem, Conv conv, const WinogradSchedule *forced) {
-    conv.shape = problem->shape;
-    conv.activation = problem->activation;
-    Array packed = array_poisoned(conv_packed_floats(&conv));
-    memset(packed.data, 0, packed.count * sizeof(float));
-    conv_pack(&conv, problem->weights.data, problem->bias.data, packed.data);
-    for (int images = 0; forced && images < WINOGRAD_SCHEDULED_IMAGES; images++)
-        for (int parts = 0; parts < WINOGRAD_MAX_PARTS; parts++)
-            conv.schedules.best[images][parts] = *forced;
-    int64_t stride = round_up(conv.method->scratch_floats(&conv, problem->images), 2);
-    Array scratch = array_poisoned(stride * pool_threads(pool));
-    Array out = array_poisoned(problem->expected.count);
-    ConvCall call = {problem->in.data,
-                     problem->has_residual ? problem->residual.data : NULL,
-                     out.data,
-                     problem->images,
-                     pool,
-                     0,
-                     scratch.data,
-                     stride,
-                     pool_threads(pool)};
-    pool_run(pool, 1, run_task, &(ConvJob){&conv, &call});
-
-    double error = array_error(&problem->expected, &out);
-    const ConvShape *shape = &conv.shape;
-    cr_assert(
-        error <= (conv.method == &conv_winograd ? winograd_tolerance : direct_tolerance),
-        "%s on %s is off by %g: %ld images of %ldx%ld, %ld->%ld in %ld groups, window %ldx%ld, tiles to %d",
-        conv.method->name, conv.isa ? conv.isa->name : "OpenBLAS", error, problem->images, shape->in.height,
-        shape->in.width, shape->in.channels, shape->out.channels, shape->groups, shape->window.y.size,
-        shape->window.x.size, conv.max_tile);
-    array_free(&packed);
-    array_free(&scratch);
-    array_free(&out);
-}
 
 static void check_planar(Problem problem, const Isa *isa) {
     const ImageShape *image = &problem.shape.in;
@@ -147,6 +13,23 @@ static void check_planar(Problem problem, const Isa *isa) {
     plain_copy(&to, &from);
     check(&problem, (Conv){.method = &conv_planar, .isa = isa}, NULL);
     array_free(&problem.in);
+}
+
+static void check_sixteen_bits(const Problem *problem, int max_tile, const WeightCost *cost) {
+    for (int i = 0; tested_int16_isa(i) && problem->shape.groups == 1; i++) {
+        Conv conv = {.method = &conv_gemm_int16,
+                     .isa = tested_int16_isa(i),
+                     .max_tile = max_tile,
+                     .weight_cost = cost};
+        check(problem, conv, NULL);
+        conv.method = &conv_winograd_int16;
+        if (conv_is_3x3(&problem->shape))
+            check(problem, conv, NULL);
+    }
+    for (int i = 0; tested_amx_isa(i) && conv_amx_takes(&problem->shape); i++) {
+        check(problem, (Conv){.method = &conv_amx_bf16, .isa = tested_amx_isa(i)}, NULL);
+        check(problem, (Conv){.method = &conv_amx_bf16x3, .isa = tested_amx_isa(i)}, NULL);
+    }
 }
 
 /* Checks every method that takes the shape, on every instruction set. */
@@ -172,6 +55,7 @@ static void check_all(Problem problem, int max_tile, int weight_load_cost) {
                          .weight_cost = &cost},
                   NULL);
     }
+    check_sixteen_bits(&problem, max_tile, &cost);
     free_problem(&problem);
 }
 
@@ -184,10 +68,15 @@ static void check_schedule(Problem problem, WinogradSchedule schedule) {
                      .max_tile = WINOGRAD_MAX_TILE,
                      .weight_cost = &cost},
               &schedule);
+    for (int i = 0; tested_int16_isa(i) && !schedule.derives; i++)
+        check(&problem,
+              (Conv){.method = &conv_winograd_int16,
+                     .isa = tested_int16_isa(i),
+                     .max_tile = WINOGRAD_MAX_TILE,
+                     .weight_cost = &cost},
+              &schedule);
     free_problem(&problem);
 }
-
-static const Window same_3x3 = {{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}};
 
 TestSuite(conv, .init = one_thread, .fini = stop_threads);
 
@@ -257,7 +146,8 @@ Test(conv, images_of_one_vector_are_transformed_together) {
 Test(conv, fewer_planes_are_loaded_when_few_images_share_them) {
     ConvShape shape = {{6, 7, 128}, {6, 7, 128}, 1, same_3x3};
     WeightCost cost = flat_cost(16);
-    WinogradSchedules schedules = winograd_schedule(tested_isa(0), &shape, WINOGRAD_MAX_TILE, &cost);
+    WinogradSchedules schedules =
+        winograd_schedule(tested_isa(0), &shape, WINOGRAD_MAX_TILE, PRODUCTS_FP32, &cost);
     WinogradSchedule alone = schedules.best[0][0];
     WinogradSchedule batched = schedules.best[WINOGRAD_SCHEDULED_IMAGES - 1][0];
     cr_assert(alone.derives && alone.tile_height < 6);
@@ -313,9 +203,8 @@ Test(conv, dense_layers_with_every_count_of_rows) {
     uint64_t seed = 7;
     for (int64_t rows = 1; rows <= 100; rows += rows < 14 ? 1 : 17)
         for (int64_t columns = 1; columns < 140; columns += 16)
-            check_all(make_problem((ImageShape){1, 1, rows + 6}, columns, 1,
-                                   (Window){WINDOW_AXIS_POINT, WINDOW_AXIS_POINT}, rows, &seed),
-                      0, 0);
+            check_all(make_problem((ImageShape){1, 1, rows + 6}, columns, 1, single_point, rows, &seed), 0,
+                      0);
 }
 
 Test(shared_conv, helpers_split_one_layer, .init = three_threads, .fini = stop_threads) {
@@ -323,13 +212,9 @@ Test(shared_conv, helpers_split_one_layer, .init = three_threads, .fini = stop_t
     check_all(make_problem((ImageShape){13, 14, 65}, 67, 1, same_3x3, 2, &seed), WINOGRAD_MAX_TILE, 8);
     for (int64_t outputs = 131; outputs < 200; outputs += 17) /* enough panels for each thread to take some */
         check_all(make_problem((ImageShape){6, 7, 70}, outputs, 1, same_3x3, 1, &seed), WINOGRAD_MAX_TILE, 8);
-    check_all(make_problem((ImageShape){19, 19, 99}, 4, 1, (Window){WINDOW_AXIS_POINT, WINDOW_AXIS_POINT}, 3,
-                           &seed),
-              0, 0);
+    check_all(make_problem((ImageShape){19, 19, 99}, 4, 1, single_point, 3, &seed), 0, 0);
     check_all(make_problem((ImageShape){19, 19, 99}, 99, 99, same_3x3, 3, &seed), 0, 0);
-    check_all(make_problem((ImageShape){1, 1, 700}, 901, 1, (Window){WINDOW_AXIS_POINT, WINDOW_AXIS_POINT}, 1,
-                           &seed),
-              0, 0);
+    check_all(make_problem((ImageShape){1, 1, 700}, 901, 1, single_point, 1, &seed), 0, 0);
 }
 
 Test(shared_conv, every_way_to_split_a_board, .init = three_threads, .fini = stop_threads) {

@@ -5,6 +5,7 @@
 
 #include <criterion/criterion.h>
 #include <math.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -50,17 +51,50 @@ double array_error(const Array *expected, const Array *got) {
     return error / scale;
 }
 
-const Isa *tested_isa(int index) {
+static const Isa *any_isa(int index) {
 #ifdef CROSS_BUILD /* emulation is slow, and the other kernels are tested natively */
     return index == 0 ? isa_available(0) : NULL;
 #else
-    extern const Isa isa_emulated8, isa_emulated16;
+    extern const Isa isa_emulated8, isa_emulated16, isa_emulated_amx;
+    static const Isa *const emulated[] = {&isa_emulated8, &isa_emulated16, &isa_emulated_amx, NULL};
     int native = 0;
     while (isa_available(native))
         native++;
-    return index < native        ? isa_available(index)
-           : index == native     ? &isa_emulated8
-           : index == native + 1 ? &isa_emulated16
-                                 : NULL;
+    return index < native ? isa_available(index) : emulated[index - native];
 #endif
+}
+
+static const Isa *nth_isa(int index, bool (*is_wanted)(const Isa *isa)) {
+    for (int i = 0; any_isa(i); i++) {
+        if (!is_wanted(any_isa(i)))
+            continue;
+        if (index == 0)
+            return any_isa(i);
+        index--;
+    }
+    return NULL;
+}
+
+static bool is_plain(const Isa *isa) {
+    return strcmp(isa->name, isa->family) == 0;
+}
+
+static bool has_amx(const Isa *isa) {
+    return isa->amx != NULL;
+}
+
+static bool lacks_amx(const Isa *isa) {
+    return !has_amx(isa);
+}
+
+const Isa *tested_isa(int index) {
+    return nth_isa(index, is_plain);
+}
+
+const Isa *tested_int16_isa(int index) {
+    return nth_isa(index, lacks_amx);
+}
+
+const Isa *tested_amx_isa(int index) {
+    return nth_isa(index, has_amx);
 }

@@ -20,5 +20,8 @@ void array_free(Array *array);
 /* Relative to the larger of 1 and the expected numbers. NaN if any is. */
 double array_error(const Array *expected, const Array *got);
 
-/* Every instruction set that this machine runs, then every width emulated, then NULL. */
+/* Every instruction set that this machine runs, then every width emulated, then NULL. The three lists
+ * leave out those whose kernels of that kind are another's, or missing. */
 const Isa *tested_isa(int index);
+const Isa *tested_int16_isa(int index);
+const Isa *tested_amx_isa(int index);

@@ -2,11 +2,13 @@
  *
  * A register tile holds up to TILE_ROWS by TILE_VECTORS sums. Each step broadcasts one input of
  * each row against one row of the panel, so inputs need no packing. One body serves every smaller
- * tile and every form of GemmPanel. `out` may not overlap `in`. The reference is plain_matmul. */
+ * tile and every form of GemmPanel, in FP32 or on pairs of 16-bit integers.
+ * `out` may not overlap `in`. The reference is plain_matmul. */
 #pragma once
 
 #include "base/integers.h"
 #include "kernels/cpu/simd/activate.h"
+#include "kernels/cpu/simd/pairs.h"
 
 enum {
     GEMM_STEPS = 4,    /* in one turn of the loop */
@@ -14,7 +16,11 @@ enum {
     LINE_BYTES = 64,
 };
 
-typedef enum { FORM_PLAIN, FORM_GATHERED, FORM_DERIVED } GemmForm;
+typedef enum { FORM_PLAIN, FORM_GATHERED, FORM_DERIVED, FORM_INT16, FORM_VNNI } GemmForm;
+
+INLINE bool is_integer(GemmForm form) {
+    return form == FORM_INT16 || form == FORM_VNNI;
+}
 
 typedef Vec Sums[TILE_ROWS][TILE_VECTORS];
 
@@ -45,24 +51,35 @@ typedef struct {
     Vec at_zero, at_infinity; /* the factors of those two panels in a derived weight */
 } Operands;
 
+INLINE Vec load_weights(GemmForm form, const Operands *from) {
+    const float *at = from->weights;
+    if (form == FORM_DERIVED)
+        return vec_load(at + 2 * from->source_stride) + from->at_zero * vec_load(at) +
+               from->at_infinity * vec_load(at + from->source_stride);
+    return is_integer(form) ? vec_load_pairs(at) : vec_load(at);
+}
+
+INLINE Vec multiply_add(GemmForm form, int vectors, Vec sum, Vec input, Vec weight) {
+    if (form == FORM_INT16)
+        return vec_add_pair_products(sum, input, weight);
+    if (form == FORM_VNNI)
+        return vec_add_pair_products_vnni(sum, input, weight);
+    return vectors > 1 ? vec_accumulate(sum, input, weight) : sum + input * weight;
+}
+
 INLINE void gemm_step(GemmForm form, int rows, int vectors, Operands *from, int64_t k, Sums sums) {
     Vec weight[TILE_VECTORS];
     UNROLLED
-    for (int v = 0; v < vectors; v++, from->weights += LANES) {
-        const float *at = from->weights;
-        weight[v] = form != FORM_DERIVED
-                        ? vec_load(at)
-                        : vec_load(at + 2 * from->source_stride) + from->at_zero * vec_load(at) +
-                              from->at_infinity * vec_load(at + from->source_stride);
-    }
+    for (int v = 0; v < vectors; v++, from->weights += LANES)
+        weight[v] = load_weights(form, from);
     int64_t offset = form == FORM_GATHERED ? from->depth_offsets[k] : k;
     UNROLLED
     for (int row = 0; row < rows; row++) {
-        Vec input = vec_splat(from->in[row][offset]);
+        const float *at = from->in[row] + offset;
+        Vec input = is_integer(form) ? vec_splat_word(at) : vec_splat(*at);
         UNROLLED
         for (int v = 0; v < vectors; v++)
-            sums[row][v] = vectors > 1 ? vec_accumulate(sums[row][v], input, weight[v])
-                                       : sums[row][v] + input * weight[v];
+            sums[row][v] = multiply_add(form, vectors, sums[row][v], input, weight[v]);
     }
 }
 
@@ -126,6 +143,12 @@ INLINE void finish_tile(GemmForm form, int rows, int vectors, const GemmPanel *p
     }
 }
 
+/* The scales follow the last word of each row, and of each column. */
+INLINE void scale_integer_sums(int rows, int vectors, const Operands *from, int64_t depth, Sums sums) {
+    EACH_SUM sums[row][v] =
+        vec_words_to_floats(sums[row][v]) * vec_load(from->weights + v * LANES) * from->in[row][depth];
+}
+
 /* A small tile deals its steps out to several chains of sums. */
 INLINE void sum_tile(GemmForm form, int rows, int vectors, Operands from, int64_t depth, Prefetch *prefetch,
                      Sums sums[GEMM_STEPS]) {
@@ -146,11 +169,14 @@ INLINE void sum_tile(GemmForm form, int rows, int vectors, Operands from, int64_
     }
     UNROLLED
     for (int chain = 1; chain < chains; chain++) {
-        EACH_SUM sums[0][row][v] += sums[chain][row][v];
+        EACH_SUM sums[0][row][v] = is_integer(form) ? vec_add_words(sums[0][row][v], sums[chain][row][v])
+                                                    : sums[0][row][v] + sums[chain][row][v];
     }
 #pragma GCC unroll 1
     for (; __builtin_expect(k < depth, 0); k++)
         gemm_step(form, rows, vectors, &from, k, sums[0]);
+    if (is_integer(form))
+        scale_integer_sums(rows, vectors, &from, depth, sums[0]);
 }
 
 SPECIALISED uintptr_t gemm_tiles(GemmForm form, int rows, int vectors, const GemmPanel *panel, int64_t first,
@@ -178,7 +204,7 @@ SPECIALISED uintptr_t gemm_tiles(GemmForm form, int rows, int vectors, const Gem
 /* Does the rows [first, end) in tiles of one size, and returns how far it has prefetched. */
 typedef uintptr_t GemmKernel(const GemmPanel *panel, int64_t first, int64_t end, Prefetch prefetch);
 
-#define TILE_NAME(form, rows, vectors) gemm_f32_##form##_##rows##x##vectors
+#define TILE_NAME(form, rows, vectors) gemm_##form##_##rows##x##vectors
 #define DEFINE_TILE(form, rows, vectors)                                                                     \
     static uintptr_t TILE_NAME(form, rows, vectors)(const GemmPanel *panel, int64_t first, int64_t end,      \
                                                     Prefetch prefetch) {                                     \
@@ -198,17 +224,19 @@ typedef uintptr_t GemmKernel(const GemmPanel *panel, int64_t first, int64_t end,
 #elif TILE_VECTORS == 2
 #define EACH_SIZE(X, form) EACH_HEIGHT(X, form, 1) EACH_HEIGHT(X, form, 2)
 #endif
-#define EACH_TILE(X) EACH_SIZE(X, PLAIN) EACH_SIZE(X, GATHERED) EACH_SIZE(X, DERIVED)
+#if defined(ISA_VNNI_SYMBOL)
+#define EACH_INTEGER_TILE(X) EACH_SIZE(X, INT16) EACH_SIZE(X, VNNI)
+#else
+#define EACH_INTEGER_TILE(X) EACH_SIZE(X, INT16)
+#endif
+#define EACH_TILE(X) EACH_SIZE(X, PLAIN) EACH_SIZE(X, GATHERED) EACH_SIZE(X, DERIVED) EACH_INTEGER_TILE(X)
 
 EACH_TILE(DEFINE_TILE)
 
 static GemmKernel *const gemm_kernels[][TILE_VECTORS][TILE_ROWS] = {EACH_TILE(LIST_TILE)};
 
 /* Rows are dealt evenly over the tiles, since a thin last tile would wait on its loads. */
-static void gemm_panel_f32(const GemmPanel *panel) {
-    GemmForm form = panel->depth_offsets        ? FORM_GATHERED
-                    : panel->derived_point != 0 ? FORM_DERIVED
-                                                : FORM_PLAIN;
+INLINE void gemm_panel(GemmForm form, const GemmPanel *panel) {
     GemmKernel *const *by_height = gemm_kernels[form][(uint64_t)(panel->columns - 1) / LANES];
     uint32_t rows = (uint32_t)panel->rows;
     uint32_t tiles = (rows + TILE_ROWS - 1) / TILE_ROWS;
@@ -224,3 +252,22 @@ static void gemm_panel_f32(const GemmPanel *panel) {
         activate_rows(&panel->epilogue->activation, panel->out, panel->rows, panel->columns,
                       panel->out_stride);
 }
+
+static void gemm_panel_f32(const GemmPanel *panel) {
+    GemmForm form = FORM_PLAIN;
+    if (panel->depth_offsets)
+        form = FORM_GATHERED;
+    else if (panel->derived_point != 0)
+        form = FORM_DERIVED;
+    gemm_panel(form, panel);
+}
+
+static void gemm_panel_int16(const GemmPanel *panel) {
+    gemm_panel(FORM_INT16, panel);
+}
+
+#if defined(ISA_VNNI_SYMBOL)
+static void gemm_panel_vnni(const GemmPanel *panel) {
+    gemm_panel(FORM_VNNI, panel);
+}
+#endif

@@ -31,7 +31,6 @@ INLINE Vec vec_largest(Vec value) {
 
 /* Adds the quarters or halves first, which are narrower and so cheaper. */
 INLINE float vec_sum(Vec value) {
-    typedef float Quad __attribute__((vector_size(16)));
     Quad total = {value[0], value[1], value[2], value[3]};
     UNROLLED
     for (int lane = 4; lane < LANES; lane += 4)

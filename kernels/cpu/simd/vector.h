@@ -19,6 +19,7 @@
 
 typedef float Vec __attribute__((vector_size(LANES * 4)));
 typedef int32_t VecBits __attribute__((vector_size(LANES * 4)));
+typedef float Quad __attribute__((vector_size(16)));
 typedef float UnalignedVec __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
 
 /* Kernels pass constant sizes to these, so that arrays of vectors become registers. Tests that need

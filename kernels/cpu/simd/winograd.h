@@ -1,91 +1,16 @@
 /* Winograd's input and output transforms for 3x3 kernels, on tiles of 1 to 6 cells each way.
  *
- * A tile of m cells uses the first m + 2 of the points 0, infinity, 1, -1, 2, -2, 1/2, -1/2. The
- * weights are only evaluated at the points, and all scaling is in the output transform, so every
- * tile size shares one set of weights. Each transform is two passes through a block on the stack,
- * with channels innermost. The reference for the whole is plain_conv. */
+ * Each transform is two passes through a block on the stack, with channels innermost. For 16-bit integers,
+ * only the input's is different, and is in winograd_int16.h. The reference for the whole is plain_conv. */
 #pragma once
 
 #include "base/integers.h"
 #include "kernels/cpu/simd/activate.h"
+#include "kernels/cpu/simd/winograd_lines.h"
 
 enum { BLOCK_CHANNELS = WINOGRAD_BLOCK_FLOATS, BLOCK_VECTORS = BLOCK_CHANNELS / LANES };
 
 typedef Vec Block[WINOGRAD_MAX_POINTS][WINOGRAD_MAX_POINTS][BLOCK_VECTORS];
-
-INLINE void plus_and_minus(Vec *v, Vec even, Vec odd, float point) {
-    v[0] = even + point * odd;
-    v[1] = even - point * odd;
-}
-
-/* v[i] is d's dot product with the coefficients of the product of (x - p) over the other finite
- * points. With an even size those points come in pairs, which share their work. */
-INLINE void forward_even(int size, const Vec *d, Vec *v) {
-    if (size == 0) {
-        v[0] = d[0];
-        v[1] = d[1];
-    } else if (size == 2) {
-        v[0] = d[2] - d[0];
-        v[1] = d[3] - d[1];
-        plus_and_minus(v + 2, d[2], d[1], 1);
-    } else if (size == 4) {
-        v[0] = d[4] - 5 * d[2] + 4 * d[0];
-        v[1] = d[5] - 5 * d[3] + 4 * d[1];
-        plus_and_minus(v + 2, d[4] - 4 * d[2], d[3] - 4 * d[1], 1);
-        plus_and_minus(v + 4, d[4] - d[2], d[3] - d[1], 2);
-    } else {
-        v[0] = d[6] - d[0] + 5.25F * (d[2] - d[4]);
-        v[1] = d[7] - d[1] + 5.25F * (d[3] - d[5]);
-        plus_and_minus(v + 2, d[6] + d[2] - 4.25F * d[4], d[5] + d[1] - 4.25F * d[3], 1);
-        plus_and_minus(v + 4, d[6] - 1.25F * d[4] + 0.25F * d[2], d[5] - 1.25F * d[3] + 0.25F * d[1], 2);
-        plus_and_minus(v + 6, d[6] - 5 * d[4] + 4 * d[2], d[5] - 5 * d[3] + 4 * d[1], 0.5F);
-    }
-}
-
-static const float paired_points[] = {1, 2, 0.5F};
-
-/* An odd size adds one unpaired point r. That multiplies the other polynomials by (x - r), and
- * its own is the one that infinity had. */
-INLINE void forward(int size, const Vec *d, Vec *v) {
-    if (size % 2 == 0) {
-        forward_even(size, d, v);
-        return;
-    }
-    forward_even(size - 1, d, v);
-    v[size + 1] = v[1];
-    Vec filtered[WINOGRAD_MAX_POINTS];
-    UNROLLED
-    for (int i = 0; i <= size; i++)
-        filtered[i] = d[i + 1] - paired_points[size / 2] * d[i];
-    forward_even(size - 1, filtered, v);
-}
-
-/* y[k] is the bias plus m[i] * p^k for each finite point, divided by its polynomial's value at p. */
-INLINE void backward(int size, const Vec *m, Vec bias, Vec *y) {
-    static const float divisors[WINOGRAD_MAX_TILE][WINOGRAD_MAX_POINTS] = {
-        {-1, 1, 1},
-        {-1, 1, 2, 2},
-        {2, 1, -2, -6, 6},
-        {4, 1, -6, -6, 24, 24},
-        {-2, 1, -3, 9, 36, -60, 1.40625F},
-        {-1, 1, -4.5F, -4.5F, 90, 90, 1.40625F, 1.40625F},
-    };
-    const float *divisor = divisors[size - 1];
-    UNROLLED
-    for (int k = 0; k < size; k++)
-        y[k] = k == size - 1 ? m[1] + bias : bias;
-    y[0] += m[0] * (1 / divisor[0]);
-    UNROLLED
-    for (int i = 2; i < size + 2; i += 2) {
-        Vec pair[2] = {m[i], m[i]}; /* for even and odd powers */
-        if (i + 1 < size + 2)
-            plus_and_minus(pair, m[i], m[i + 1], divisor[i] / divisor[i + 1]);
-        float factor = 1 / divisor[i];
-        UNROLLED
-        for (int k = 0; k < size; k++, factor *= paired_points[i / 2 - 1])
-            y[k] += factor * pair[k % 2];
-    }
-}
 
 #define FOR_SIZE(size, function, ...)                                                                        \
     switch (size) {                                                                                          \
@@ -139,7 +64,7 @@ INLINE void forward_column(int size, CellColumn cells, int64_t left, Block block
                                             : cells.second + (i - 1) * cells.stride;
         d[i] = vec_load_up_to(cell, left);
     }
-    forward(size, d, points);
+    forward(PRODUCTS_FP32, size, d, points);
     UNROLLED
     for (int i = 0; i < size + 2; i++)
         block[i][j][v] = points[i];
@@ -184,7 +109,7 @@ SPECIALISED void forward_rows(int size, const WinogradTile *tile, float *line, V
                 d[j] = j == 0          ? vec_load(first + v * LANES)
                        : j == size + 1 ? vec_load(last + v * LANES)
                                        : block[i][j][v];
-            forward(size, d, points);
+            forward(PRODUCTS_FP32, size, d, points);
             UNROLLED
             for (int j = 0; j < size + 2; j++)
                 vec_store(line + j * stride + v * vectors.point_step, points[j]);
@@ -202,8 +127,8 @@ static void winograd_input_f32(const WinogradTile *tile, const float *in) {
     }
 }
 
-SPECIALISED void backward_rows(int size, const WinogradTile *tile, const float *line, Vectors vectors,
-                               Block block) {
+SPECIALISED void backward_rows(int size, Products products, const WinogradTile *tile, const float *line,
+                               Vectors vectors, Block block) {
     int64_t line_stride = tile->line_stride;
     int64_t stride = tile->point_stride;
     for (int i = 0, lines = tile->height + 2; i < lines; i++, line += line_stride)
@@ -213,7 +138,8 @@ SPECIALISED void backward_rows(int size, const WinogradTile *tile, const float *
             UNROLLED
             for (int j = 0; j < size + 2; j++)
                 points[j] = vec_load(line + j * stride + v * vectors.point_step);
-            backward(size, points, -vec_splat(0), y); /* adding -0 changes nothing, so it is dropped */
+            backward(products, size, points, -vec_splat(0),
+                     y); /* adding -0 changes nothing, so it is dropped */
             UNROLLED
             for (int x = 0; x < size; x++)
                 block[i][x][v] = y[x];
@@ -228,14 +154,14 @@ typedef struct {
     Clamp clamp;
 } Destination;
 
-INLINE void backward_column(int size, Destination to, int64_t at, int64_t left, Block block, int x,
-                            int64_t v) {
+INLINE void backward_column(int size, Products products, Destination to, int64_t at, int64_t left,
+                            Block block, int x, int64_t v) {
     Vec points[WINOGRAD_MAX_POINTS];
     Vec y[WINOGRAD_MAX_TILE];
     UNROLLED
     for (int i = 0; i < size + 2; i++)
         points[i] = block[i][x][v];
-    backward(size, points, vec_load(to.bias), y);
+    backward(products, size, points, vec_load(to.bias), y);
     if (to.residual) {
         UNROLLED
         for (int k = 0; k < size; k++)
@@ -246,23 +172,24 @@ INLINE void backward_column(int size, Destination to, int64_t at, int64_t left, 
         vec_store_up_to(to.out + at + k * to.stride, vec_clamp(to.clamp, y[k]), left);
 }
 
-SPECIALISED void backward_columns(int size, const WinogradTile *tile, Destination first, Vectors vectors,
-                                  Block block) {
+SPECIALISED void backward_columns(int size, Products products, const WinogradTile *tile, Destination first,
+                                  Vectors vectors, Block block) {
     int64_t cell_stride = tile->cell_stride;
     for (int x = 0, width = tile->width; x < width; x++) {
         Destination to = first;
         for (int64_t v = 0, at = x * cell_stride; v < vectors.count; v++) {
             if (v < vectors.whole)
-                backward_column(size, to, at, LANES, block, x, v);
+                backward_column(size, products, to, at, LANES, block, x, v);
             else
-                backward_column(size, to, at, vectors.left, block, x, v);
+                backward_column(size, products, to, at, vectors.left, block, x, v);
             at += vectors.cell_step;
             to.bias += vectors.bias_step;
         }
     }
 }
 
-static void winograd_output_f32(const WinogradTile *tile, const Epilogue *epilogue, float *out) {
+INLINE void winograd_output(Products products, const WinogradTile *tile, const Epilogue *epilogue,
+                            float *out) {
     Block block;
     int64_t step = block_channels(tile->channels);
     for (int64_t first = 0; first < tile->channels; first += step) {
@@ -270,12 +197,16 @@ static void winograd_output_f32(const WinogradTile *tile, const Epilogue *epilog
         Destination to = {out + first, epilogue->bias + first,
                           epilogue->residual ? epilogue->residual + first : NULL, tile->image_row_stride,
                           clamp_of(&epilogue->activation)};
-        FOR_SIZE(tile->width, backward_rows, tile, tile->points + first, vectors, block)
-        FOR_SIZE(tile->height, backward_columns, tile, to, vectors, block)
+        FOR_SIZE(tile->width, backward_rows, products, tile, tile->points + first, vectors, block)
+        FOR_SIZE(tile->height, backward_columns, products, tile, to, vectors, block)
     }
     for (int64_t image = 0; needs_second_pass(&epilogue->activation) && image < tile->images; image++)
         for (int y = 0; y < tile->height; y++)
             activate_rows(&epilogue->activation,
                           out + image * tile->image_stride + y * tile->image_row_stride, tile->width,
                           tile->channels, tile->cell_stride);
+}
+
+static void winograd_output_f32(const WinogradTile *tile, const Epilogue *epilogue, float *out) {
+    winograd_output(PRODUCTS_FP32, tile, epilogue, out);
 }

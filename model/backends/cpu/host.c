@@ -9,7 +9,7 @@
 #include "kernels/cpu/conv.h"
 #include "kernels/cpu/pages.h"
 #include "model/backends/cpu/host_groups.h"
-#include "model/backends/cpu/host_inputs.h"
+#include "model/backends/cpu/host_methods.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,14 +41,6 @@ static void destroy(void *state) {
     free(host);
 }
 
-static const ConvMethod *method_of(const Host *host, int index, int max_tile) {
-    if (!host->isa)
-        return &conv_blas;
-    if (host->route == INPUT_CONVOLVED && index == 1)
-        return &conv_planar;
-    return conv_choose_method(host->isa, &host->plan->steps[index].conv, max_tile);
-}
-
 static bool have_same_constants(const Step *a, const Step *b) {
     if (a->in[AFFINE_SCALE].view.data != b->in[AFFINE_SCALE].view.data ||
         memcmp(&a->conv, &b->conv, sizeof a->conv) != 0)
@@ -71,36 +63,30 @@ static int find_packer(const Host *host, int index) {
     return index;
 }
 
-/* Sets up each layer's Conv, and returns the floats that all their packed weights take. */
-static int64_t choose_methods(Host *host, int max_tile) {
+/* Finds the layers that share weights and what loading them costs. Returns the floats that they take. */
+static int64_t count_weights(Host *host) {
     const Plan *plan = host->plan;
-    int64_t winograd_weights = 0;
-    int64_t other_weights = 0;
+    int64_t winograd_bytes = 0;
+    int64_t other_bytes = 0;
     int64_t floats = 0;
     for (int i = 0; i < plan->step_count; i++) {
-        const Step *step = &plan->steps[i];
-        if (!step->is_layer)
+        if (!plan->steps[i].is_layer)
             continue;
         Conv *conv = &host->convs[i];
-        *conv = (Conv){.method = method_of(host, i, max_tile),
-                       .isa = host->isa,
-                       .shape = step->conv,
-                       .activation = step->op.activation,
-                       .max_tile = max_tile,
-                       .weight_cost = &host->weight_cost};
+        conv->weight_cost = &host->weight_cost;
         host->packed_by[i] = find_packer(host, i);
         if (host->packed_by[i] != i)
             continue;
 
         floats += conv_packed_floats(conv);
-        if (conv->method == &conv_winograd)
-            winograd_weights += conv_weight_count(&step->conv);
+        int64_t bytes = conv_weight_count(&conv->shape) * products_weight_bytes(conv->method->products);
+        if (conv->method->is_winograd)
+            winograd_bytes += bytes;
         else
-            other_weights += conv_weight_count(&step->conv);
+            other_bytes += bytes;
     }
 
-    host->weight_cost =
-        weight_cost_of(host->isa ? host->isa : isa_available(0), winograd_weights, other_weights);
+    host->weight_cost = weight_cost_of(host->isa ? host->isa : isa_available(0), winograd_bytes, other_bytes);
     return floats;
 }
 
@@ -156,8 +142,8 @@ static bool prepare(Host *host, const BackendSetup *setup, const Isa *isa) {
     if (!host->convs || !host->packed_by)
         return false;
 
-    int max_tile = setup->plan->graph->is_quantised ? 0 : setup->max_tile;
-    int64_t weight_floats = choose_methods(host, max_tile);
+    host_choose_methods(setup, isa, host->route, host->convs);
+    int64_t weight_floats = count_weights(host);
     if (!pack_weights(host, weight_floats))
         return false;
     host->group_sizes = group_sizes_of(host->plan, host->convs, &host->weight_cost, setup->max_batch);

@@ -1,6 +1,7 @@
 #include "model/backends/cpu/host_groups.h"
 
 #include "base/integers.h"
+#include "kernels/cpu/amx.h"
 #include "model/backends/cpu/host_steps.h"
 
 #include <math.h>
@@ -16,6 +17,8 @@ enum {
     ELEMENT_MULTIPLY_ADDS = 4, /* and writing one number */
     WINOGRAD_SAVING = 3,       /* how many times fewer multiply-adds it takes, roughly */
     WINOGRAD_4X4_POINTS = 36,
+    AMX_GROUP_ROWS = 256,
+    AMX_CACHE_BYTES = 2 << 20, /* a core's own, on every processor with AMX so far */
 };
 
 /* A larger group must gain this much, to be worth the cache that it takes. */
@@ -26,7 +29,7 @@ static double position_cost(const Plan *plan, const Conv *convs, double weight_c
     double total = 1;
     for (int i = 0; i < plan->step_count; i++) {
         const Step *step = &plan->steps[i];
-        bool is_winograd = step->is_layer && convs[i].method == &conv_winograd;
+        bool is_winograd = step->is_layer && convs[i].method->is_winograd;
         double arithmetic = is_winograd ? step->multiply_adds / WINOGRAD_SAVING : step->multiply_adds;
         double loads = 0;
         if (step->is_layer && !is_winograd)
@@ -39,30 +42,45 @@ static double position_cost(const Plan *plan, const Conv *convs, double weight_c
     return total;
 }
 
-static int64_t heaviest_layer_rows(const Plan *plan, const Conv *convs) {
-    int64_t rows = 1;
+/* Its step, or -1. */
+static int heaviest_layer(const Plan *plan) {
+    int index = -1;
     double heaviest = 0;
     for (int i = 0; i < plan->step_count; i++) {
         const Step *step = &plan->steps[i];
         if (step->is_layer && step->multiply_adds > heaviest) {
             heaviest = step->multiply_adds;
-            rows = step->images * conv_rows_per_image(&convs[i]);
+            index = i;
         }
     }
-    return rows;
+    return index;
+}
+
+static bool uses_amx(const Conv *conv) {
+    return conv->method->products == PRODUCTS_BF16 || conv->method->products == PRODUCTS_BF16X3;
+}
+
+/* A tile's worth of positions wastes nothing on the border, if they fit the cache. */
+static int64_t amx_group(const Plan *plan, int64_t rows) {
+    int64_t by_rows = divide_up(AMX_GROUP_ROWS, rows);
+    bool fits = AMX_TILE_SIDE * plan->arena_bytes <= AMX_CACHE_BYTES;
+    return fits ? max_i64(AMX_TILE_SIDE, by_rows) : by_rows;
 }
 
 GroupSizes group_sizes_of(const Plan *plan, const Conv *convs, const WeightCost *weight_cost,
                           int64_t max_batch) {
     int64_t room = clamp_i64(MAX_GROUP_ARENA_BYTES / max_i64(plan->arena_bytes, 1), 1,
                              min_i64(max_batch, HOST_MAX_GROUP));
-    int64_t rows = heaviest_layer_rows(plan, convs);
+    int heaviest = heaviest_layer(plan);
+    int64_t rows = heaviest < 0 ? 1 : plan->steps[heaviest].images * conv_rows_per_image(&convs[heaviest]);
     double load = weight_cost_at(weight_cost, 0);
     int64_t worth_a_thread = 1 + (int64_t)(MIN_GROUP_MULTIPLY_ADDS / position_cost(plan, convs, load, room));
     int64_t fewest = min_i64(room, max_i64(worth_a_thread, divide_up(MIN_GROUP_ROWS, rows)));
 
     int64_t wanted_rows = SPARE_GROUP_ROWS + (int64_t)weight_cost_at(weight_cost, WINOGRAD_4X4_POINTS);
     int64_t best = clamp_i64(divide_up(wanted_rows, rows), fewest, room);
+    if (heaviest >= 0 && uses_amx(&convs[heaviest]))
+        best = clamp_i64(amx_group(plan, rows), fewest, room);
     /* The other layers, such as a dense one after convolutions, may want more. */
     while (best < room && position_cost(plan, convs, load, 2 * best) <
                               (1 - worthwhile_gain) * position_cost(plan, convs, load, best))

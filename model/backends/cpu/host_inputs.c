@@ -34,7 +34,8 @@ static bool convolves_planes(const Isa *isa, const Plan *plan, const Step *copy,
     return layer->is_layer && layer->images == 1 && layer->in[AFFINE_X].buffer == copy->out.buffer &&
            reader_count(plan, copy->out.buffer) == 1 && interleaves_planes(copy, &shape->in) &&
            shape_count(&copy->out.view.shape) == shape_count(&layer->in[AFFINE_X].view.shape) &&
-           conv_planar_takes(shape) && conv_choose_method(isa, shape, WINOGRAD_MAX_TILE) == &conv_gemm &&
+           conv_planar_takes(shape) &&
+           conv_choose_method(isa, shape, WINOGRAD_MAX_TILE, PRODUCTS_FP32) == &conv_gemm &&
            shape->out.height * shape->out.width >= WORTHWHILE_CELLS;
 }
 

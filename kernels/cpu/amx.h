@@ -1,0 +1,57 @@
+/* The kernels behind conv_amx.c, which multiply tiles of BF16 numbers and sum in FP32.
+ *
+ * A tile is 16 rows of 16 words, and lies in an array of floats. A word is two numbers: among 32 successive
+ * channels, k is the low half of word k and k + 16 its high half. An input tile is [row][word], and a
+ * weight tile [word][output channel].
+ *
+ * With two parts, a number is the sum of its nearest BF16 and the nearest to what that leaves. The three
+ * products that are not of two remainders then keep 16 bits, and not 8. */
+#pragma once
+
+#include "kernels/cpu/isa.h"
+
+enum {
+    AMX_TILE_SIDE = 16,
+    AMX_TILE_FLOATS = AMX_TILE_SIDE * AMX_TILE_SIDE,
+    AMX_DEPTH = 2 * AMX_TILE_SIDE, /* the channels of one tile's row */
+    AMX_BLOCK_TILES = 2,           /* each way. Four sums and four operands fill the eight registers */
+    AMX_COLUMNS = AMX_BLOCK_TILES * AMX_TILE_SIDE,
+    AMX_MAX_TAPS = 64,
+    AMX_NO_OUTPUT = -1,
+};
+
+/* Rounded rows, as [slice of AMX_DEPTH channels][part][row][word]. */
+typedef struct {
+    float *words;
+    int64_t channels, rows;
+    int parts;
+} AmxInput;
+
+/* Successive rows of the input, and where their sums go. */
+typedef struct {
+    int64_t first_row;
+    uint64_t taps;                      /* those that meet the board in any row; 0 if there is no tile */
+    int64_t out_offsets[AMX_TILE_SIDE]; /* or AMX_NO_OUTPUT, for a row of padding */
+} AmxRowTile;
+
+/* Two tiles of rows times up to AMX_COLUMNS output channels. */
+typedef struct {
+    const AmxInput *in;
+    const AmxRowTile *tiles;
+    int tap_count;
+    const int64_t *tap_rows; /* how far each tap's input lies after the tile's first row */
+    const float *weights;    /* [slice][tap][part][2 tiles] */
+    int64_t columns;
+    Epilogue epilogue;
+    float *out;
+} AmxBlock;
+
+struct AmxKernels {
+    /* Rounds `count` dense rows into every `row_step`th row from `first_row`. */
+    void (*round_rows)(const float *from, int64_t count, const AmxInput *to, int64_t first_row,
+                       int64_t row_step);
+    /* A thread multiplies only between these two. The second spares the system saving the tiles. */
+    void (*acquire)(void);
+    void (*release)(void);
+    void (*multiply)(const AmxBlock *block);
+};

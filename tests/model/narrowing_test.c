@@ -1,0 +1,154 @@
+/* Which products serve, when the 16-bit kernels are sound, wrong or slow. */
+#include "base/random.h"
+#include "kernels/cpu/amx.h"
+#include "model/load/cpu_selection.h"
+#include "tests/support/models.h"
+
+#include <criterion/criterion.h>
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+extern const Isa isa_emulated_amx;
+
+enum { CHANNELS = 32, SIDE = 6, TILE_DELAY_US = 10000, AMX_DELAY_US = 100000 };
+
+static Isa isa;
+static AmxKernels amx;
+static float damage;
+static int damaged_from_tile;
+
+static Model *model;
+static ModelOptions options;
+static Error error;
+
+static void damaged_output(const WinogradTile *tile, const Epilogue *epilogue, float *out) {
+    isa_emulated_amx.winograd_output_int16(tile, epilogue, out);
+    if (tile->height >= damaged_from_tile)
+        out[0] += damage;
+}
+
+static void damaged_tiles(const AmxBlock *block) {
+    isa_emulated_amx.amx->multiply(block);
+    block->out[0] += damage;
+}
+
+/* Far beyond any noise in the timing. */
+static void slow_fp32(const WinogradTile *tile, const float *in) {
+    usleep(TILE_DELAY_US);
+    isa_emulated_amx.winograd_input(tile, in);
+}
+
+static void slow_int16(const WinogradTile *tile, const float *in, const float *balance, float *staging) {
+    usleep(TILE_DELAY_US);
+    isa_emulated_amx.winograd_input_int16(tile, in, balance, staging);
+}
+
+static void slow_amx(void) {
+    usleep(AMX_DELAY_US);
+    isa_emulated_amx.amx->acquire();
+}
+
+static void build_one_convolution(void) {
+    model = empty_model("net", &(Shape){4, {1, CHANNELS, SIDE, SIDE}});
+    Graph *graph = model->graph;
+    Tensor *in = graph->inputs.items[0].tensor;
+    Tensor *weights = build_constant(graph, TYPE_FLOAT, &(Shape){4, {CHANNELS, CHANNELS, 3, 3}});
+    uint64_t seed = 1;
+    for (int i = 0; i < tensor_count(weights); i++)
+        ((float *)weights->data)[i] = (random_unit(&seed) - 0.5F) / 8;
+    Operation op = {.primitive = PRIMITIVE_CONV, .window = {{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}};
+    ports_add(&graph->results, "out",
+              build_operation(graph, &op, TYPE_FLOAT, &in->shape, (Tensor *[AFFINE_OPERANDS]){in, weights},
+                              AFFINE_OPERANDS));
+    isa = isa_emulated_amx;
+    isa.amx = NULL;
+    amx = *isa_emulated_amx.amx;
+    options = (ModelOptions){.pool = pool_create(1), .isa = &isa, .max_batch = 64, .is_fast = true};
+}
+
+static void release(void) {
+    model_release(model);
+    pool_destroy(options.pool);
+}
+
+static Products chosen_products(void) {
+    cr_assert(selection_start_engine(model, &options, &error), "%s", error.message);
+    return model->engine.setup.products;
+}
+
+TestSuite(narrowing, .init = build_one_convolution, .fini = release);
+
+Test(narrowing, fast_takes_integers_in_the_largest_tiles) {
+    cr_assert_eq(chosen_products(), PRODUCTS_INT16);
+    cr_assert_eq(model->engine.setup.max_int16_tile, 6);
+    cr_assert_gt(model->check_error, 1e-5);
+}
+
+Test(narrowing, the_default_never_takes_integers) {
+    options.is_fast = false;
+    cr_assert_eq(chosen_products(), PRODUCTS_FP32);
+}
+
+Test(narrowing, inexact_large_tiles_give_way_without_a_warning) {
+    isa.winograd_output_int16 = damaged_output;
+    damage = 0.05F;
+    damaged_from_tile = 5;
+    cr_assert_eq(chosen_products(), PRODUCTS_INT16);
+    cr_assert_eq(model->engine.setup.max_int16_tile, 4);
+    cr_assert_null(model->fallback_reason);
+}
+
+Test(narrowing, wrong_integers_leave_fp32_and_say_why) {
+    isa.winograd_output_int16 = damaged_output;
+    damage = NAN;
+    damaged_from_tile = 1;
+    cr_assert_eq(chosen_products(), PRODUCTS_FP32);
+    cr_assert(strstr(model->fallback_reason, "int16 is off by"));
+}
+
+Test(narrowing, integers_whose_gain_is_unsure_must_show_it) {
+    isa.int16_is_quicker = false;
+    isa.winograd_input_int16 = slow_int16;
+    cr_assert_eq(chosen_products(), PRODUCTS_FP32);
+    cr_assert_null(model->fallback_reason);
+}
+
+Test(narrowing, amx_serves_fast_where_it_wins) {
+    isa.amx = &amx;
+    isa.winograd_input_int16 = slow_int16;
+    cr_assert_eq(chosen_products(), PRODUCTS_BF16);
+    cr_assert_str_eq(engine_precision(&model->engine), "bf16");
+}
+
+Test(narrowing, amx_serves_the_default_in_three_products_where_it_wins) {
+    isa.amx = &amx;
+    isa.winograd_input = slow_fp32;
+    options.is_fast = false;
+    cr_assert_eq(chosen_products(), PRODUCTS_BF16X3);
+    cr_assert_lt(model->check_error, 1e-4);
+    cr_assert_str_eq(engine_precision(&model->engine), "fp32");
+}
+
+Test(narrowing, naming_fp32_rules_out_three_products) {
+    isa.amx = &amx;
+    isa.winograd_input = slow_fp32;
+    options.is_fast = false;
+    options.precision = PRECISION_FP32;
+    cr_assert_eq(chosen_products(), PRODUCTS_FP32);
+}
+
+Test(narrowing, slow_amx_does_not_serve) {
+    isa.amx = &amx;
+    amx.acquire = slow_amx;
+    options.is_fast = false;
+    cr_assert_eq(chosen_products(), PRODUCTS_FP32);
+}
+
+Test(narrowing, wrong_amx_does_not_serve) {
+    isa.amx = &amx;
+    isa.winograd_input_int16 = slow_int16;
+    amx.multiply = damaged_tiles;
+    damage = 0.05F;
+    cr_assert_eq(chosen_products(), PRODUCTS_INT16);
+}
