@@ -119,14 +119,16 @@ static bool print_summary(const SelfPlay *run, Error *error) {
                     run->truncated_games, run->options->play.max_moves);
     if (run->options->json)
         return print_json(
-            json_pack("{s:I, s:I, s:I, s:I, s:I, s:f, s:I}",
+            json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:f, s:f, s:I}",
                       /* clang-format off */
                                     "games", (json_int_t)folder->written_games,
                                     "truncated", (json_int_t)run->truncated_games,
                                     "rows", (json_int_t)folder->written_rows,
                                     "shards", (json_int_t)folder->written_shards,
                                     "evaluations", (json_int_t)counts.computed,
+                                    "batches", (json_int_t)counts.batches,
                                     "seconds", seconds,
+                                    "busy_seconds", (double)counts.busy_ns / NS_PER_SECOND,
                                     "seed", (json_int_t)run->playing.options.play.seed),
             /* clang-format on */
             error);

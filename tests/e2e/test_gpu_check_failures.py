@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import gzip
 import json
 import re
 import runpy
@@ -95,6 +96,40 @@ def test_a_sound_gpu_passes_every_stage(check):
     for row in stages["load"]["measurements"]:
         assert row["worker_busy_share"] > 0 and 1 <= row["mean_batch"] <= 2 and 0 < row["median_ms"] <= row["p99_ms"]
     assert check.gpu.events()["ran probe_fault"] == 1
+
+
+def test_an_experiment_that_is_wrong_fails_its_suite_and_its_networks(check):
+    check.gpu.set(garbage="attention_32")
+    assert not check.run("experiments", "--networks=rotary")
+    assert [failure.removeprefix("experiments: ") for failure in check.report["failures"]] == [
+        "gpu_fused_tests matches plain loops",
+        "rotary on cuda in fp16",
+    ]
+    assert "attention is not used for batches of 1" in check.causes("experiments")
+
+
+def test_each_experiment_is_timed_beside_the_standard_kernels_and_so_is_selfplay(check):
+    check.gpu.set(ticks=1)
+    assert check.run("tuning", "selfplay", "--networks=small", "--batches=1"), check.output
+    rows = {row["by"]: row for row in check.report["stages"]["tuning"]["measurements"]}
+    assert list(rows) == ["cuda with tower", "tuned"]  # its 9 channels do not suit the epilogue
+    # Under ticks, a time is a count of launches.
+    (standard,) = [row for row in check.report["stages"]["speed"]["measurements"] if row["by"] == "cuda"]
+    assert rows["tuned"]["us"] == rows["cuda with tower"]["us"] < standard["us"] and rows["tuned"]["share_of_peak"] > 0
+    assert re.search(r"cuda +\S+ \(1.00x\).*\n +cudnn .*\n +cuda with tower +\S+ \(0\.\d+x\)", check.output)
+
+    played = check.report["stages"]["selfplay"]["measurements"]
+    assert [row["experimental_kernels"] for row in played] == ["off", "auto"]
+    assert all(row["evaluations_per_second"] > 0 and 0 < row["worker_busy_share"] <= 1 for row in played)
+
+
+@pytest.mark.parametrize(("experiment", "kernel"), [("attention", "attention_32"), ("norm", "norm_runs")])
+def test_an_experiment_is_timed_without_the_others(kit, gpu, experiment, kernel, tmp_path):
+    path = tmp_path / "rotary.onnx"
+    path.write_bytes(gzip.decompress((kit / "networks/rotary.onnx.gz").read_bytes()))
+    command = [harness.BINARY.parent / "gpu_measure", "0", "experiment", experiment, path, "cuda", "1"]
+    row = json.loads(subprocess.check_output(command, env=harness.environment(**gpu.variables)))
+    assert {"attention_32", "norm_runs"} & set(row["kernels"]) == {kernel}
 
 
 def test_the_sanitizers_networks_reach_every_other_kernel(check):

@@ -7,6 +7,7 @@ import harness
 import numpy as np
 from networks import Network, TowerShape
 from test_random_graphs import Grower
+from transformer_networks import Style, Transformer
 
 SMALL_TOWER = TowerShape((3, 6, 7), actions=7, depth=1, width=9, gated=True)
 
@@ -88,7 +89,23 @@ def operators() -> Network:
     return net
 
 
+def rotary() -> Network:
+    """Has what lc0's and KataGo's transformers add: a computed bias, rotations, shared keys and RMS norms."""
+    net = Transformer(Style(tokens=19, sharing=2, rotation="pairs", score_steps=("computed bias", "causal")))
+    net.output("out", net.block(net.embedded, "rms", is_norm_first=True))
+    return net
+
+
+def strided() -> Network:
+    """A layer that no tower takes, so that it stays with cuDNN and the epilogue."""
+    net = Network()
+    planes = net.input("planes", ["batch", 3, 6, 7])
+    net.output("out", net.apply("Relu", net.apply("Conv", planes, net.weights(16, 3, 3, 3), strides=[2, 2])))
+    return net
+
+
 def small_networks() -> dict[str, Network]:
     attention = TransformerShape(tokens=42, features=16, depth=1, width=24, heads=2, moves_per_token=1)
-    made = {"attention": transformer(attention), "operators": operators(), "mask100000": harness.echo_network(100000)}
+    made = {"attention": transformer(attention), "rotary": rotary(), "strided": strided(), "operators": operators()}
+    made["mask100000"] = harness.echo_network(100000)
     return made | {f"random{seed}": Grower(seed).grow(25) for seed in range(6)}

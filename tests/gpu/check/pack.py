@@ -37,7 +37,7 @@ MIN_SEEDED_COUNT = 1024
 # A larger network would take long to load, and leave the host nothing to do.
 MAX_SERVED_FLOPS = 1e9
 PUBLISHED = harness.ROOT.parent / "shared/nets"
-PROGRAMS = ("boardeval", "gpu_kernel_tests", "gpu_measure")
+PROGRAMS = ("boardeval", "gpu_kernel_tests", "gpu_fused_tests", "gpu_tower_tests", "gpu_measure")
 C_LIBRARY = re.compile(r"/(libc|libm|libdl|libpthread|librt|ld-linux[\w-]*)\.so")
 
 
@@ -113,7 +113,8 @@ def add_network(kit: Path, path: Path) -> Network:
     (kit / "cases" / f"{path.stem}.json").write_text(json.dumps(make_case(path, report)))
     (kit / "networks" / f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes(), compresslevel=6))
     has_convolutions = any(step["step"].startswith("conv") for step in report["plan"])
-    return Network(path.stem, report["flops"], has_convolutions, is_served="maia" in path.stem)
+    has_attention = {"matmul", "softmax"} <= {step["step"] for step in report["plan"]}
+    return Network(path.stem, report["flops"], has_convolutions, has_attention, is_served="maia" in path.stem)
 
 
 def add_timed_network(kit: Path, path: Path, shape: Shape) -> Network:

@@ -1,4 +1,4 @@
-"""Checks and measures boardeval on this machine's GPU, in under ten minutes.
+"""Checks and measures boardeval on this machine's GPU, in under fifteen minutes.
 
 It needs only Python's standard library, and what pack.py put beside it. It exits with 1 if a check
 fails, or if one is skipped and not waived. Speeds are only reported.
@@ -15,11 +15,23 @@ from pathlib import Path
 from gpu_check.kit import Kit, read_networks
 from gpu_check.report import WAIVERS, Report
 from gpu_check.runner import Stage, run_stage
-from gpu_check.stages import agreement, doctor, fault, kernels, load, peak, sanitizer, speed
+from gpu_check.stages import (
+    agreement,
+    doctor,
+    experiments,
+    fault,
+    kernels,
+    load,
+    peak,
+    sanitizer,
+    selfplay,
+    speed,
+    tuning,
+)
 
 FOLDER = Path(__file__).resolve().parent
 
-# The seconds add up to 560. What one stage leaves goes to the next. The first is generous,
+# The seconds add up to 880. What one stage leaves goes to the next. The first is generous,
 # since nothing runs without it, and a cold disk can take long over NVIDIA's libraries.
 DOCTOR = Stage("doctor", 50, doctor.run)
 LATER_STAGES = [
@@ -28,7 +40,10 @@ LATER_STAGES = [
     Stage("agreement", 105, agreement.run),
     Stage("speed", 160, speed.run, speed.print_tables),
     Stage("load", 70, load.run),
-    Stage("sanitizer", 110, sanitizer.run),
+    Stage("selfplay", 50, selfplay.run),
+    Stage("experiments", 110, experiments.run),
+    Stage("tuning", 130, tuning.run, tuning.print_tables),
+    Stage("sanitizer", 140, sanitizer.run),
     Stage("fault", 30, fault.run),
 ]
 STAGE_NAMES = [stage.name for stage in [DOCTOR, *LATER_STAGES]]
@@ -63,7 +78,7 @@ def parse_options() -> argparse.Namespace:
     add("--networks", type=names, help="only these, with commas")
     add("--batches", type=counts, help="the sizes to time; 1,16,64,256 by default")
     add("--seconds", type=duration, default=0.25, help="scales each measurement; 0.25 by default")
-    add("--deadline", type=duration, help="seconds for each stage, in place of its share of the ten minutes")
+    add("--deadline", type=duration, help="seconds for each stage, in place of its share of the time")
     add("--jobs", type=count, default=min(4, os.cpu_count() or 1), help="processes that may share the GPU")
     options = parser.parse_intermixed_args()
 
@@ -83,6 +98,8 @@ def parse_options() -> argparse.Namespace:
 
 def choose_stages(asked: list[str]) -> list[Stage]:
     wanted = set(asked or STAGE_NAMES)
+    if "tuning" in wanted:
+        wanted.add("speed")  # its times stand beside those
     if "speed" in wanted:
         wanted.add("peak")  # speeds are given as a share of it
     return [stage for stage in LATER_STAGES if stage.name in wanted]
@@ -109,7 +126,7 @@ def main() -> int:
             report = Report(options.report, options.waive, STAGE_NAMES, private_folders=[FOLDER, Path(scratch)])
         except OSError as problem:
             sys.exit(f"{options.report} cannot be written: {problem.strerror}. Name another file with --report.")
-        kit = Kit(FOLDER, Path(scratch), options, report.facts)
+        kit = Kit(FOLDER, Path(scratch), options, report)
         try:
             run_stages(kit, report, choose_stages(options.stages))
         except KeyboardInterrupt:

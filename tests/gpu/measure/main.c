@@ -6,7 +6,8 @@
 #include <string.h>
 
 static const char usage[] = "usage: gpu_measure SECONDS (peaks | cublas | list-tiles | "
-                            "tiles HEIGHT WIDTH CHANNELS BATCH... | network MODEL BACKEND BATCH...)";
+                            "tiles HEIGHT WIDTH CHANNELS BATCH... | network MODEL BACKEND BATCH... | "
+                            "experiment NAME MODEL BACKEND BATCH...)";
 
 /* These keep a layer's rows within 32 bits. */
 enum { MAX_BOARD_SIDE = 256, MAX_CHANNELS = 4096, MAX_BATCH = 4096 };
@@ -49,13 +50,14 @@ static bool run_tiles(Meter *meter, int count, char **arguments, Error *error) {
     return measure_tiles(meter, layer, &batches, error);
 }
 
-static bool run_network(Meter *meter, Gpu *gpu, int count, char **arguments, Error *error) {
+static bool run_network(Meter *meter, Gpu *gpu, const char *experiment, int count, char **arguments,
+                        Error *error) {
     BatchSizes batches;
     if (count < 3)
         return error_set(error, ERROR_BAD_VALUE, "%s", usage);
     if (!parse_batches(count - 2, arguments + 2, &batches, error))
         return false;
-    return measure_network(meter, gpu, arguments[0], arguments[1], &batches, error);
+    return measure_network(meter, gpu, (NetworkWay){arguments[0], arguments[1], experiment}, &batches, error);
 }
 
 static bool run_command(Meter *meter, Gpu *gpu, const char *command, int count, char **arguments,
@@ -67,7 +69,9 @@ static bool run_command(Meter *meter, Gpu *gpu, const char *command, int count, 
     if (strcmp(command, "tiles") == 0)
         return run_tiles(meter, count, arguments, error);
     if (strcmp(command, "network") == 0)
-        return run_network(meter, gpu, count, arguments, error);
+        return run_network(meter, gpu, NULL, count, arguments, error);
+    if (strcmp(command, "experiment") == 0 && count > 0)
+        return run_network(meter, gpu, arguments[0], count - 1, arguments + 1, error);
     return error_set(error, ERROR_BAD_VALUE, "%s", usage);
 }
 

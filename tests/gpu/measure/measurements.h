@@ -27,6 +27,10 @@ void print_tile_names(void);
 /* That layer on every tile, in both precisions. */
 bool measure_tiles(Meter *meter, LayerShape layer, const BatchSizes *batches, Error *error);
 
+typedef struct {
+    const char *path, *backend;
+    const char *experiment; /* see experiment.h; NULL for the standard kernels */
+} NetworkWay;
+
 /* Replays of the graphs that would serve that network in FP16. */
-bool measure_network(Meter *meter, Gpu *gpu, const char *path, const char *backend_name,
-                     const BatchSizes *batches, Error *error);
+bool measure_network(Meter *meter, Gpu *gpu, NetworkWay way, const BatchSizes *batches, Error *error);

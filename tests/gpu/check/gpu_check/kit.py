@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gpu_check.report import Json
+from gpu_check.report import Json, Report
 from gpu_check.weights import write_weights
 
 # The stand-in driver runs kernels on the CPU, so it gets only small work.
@@ -23,6 +23,7 @@ STAND_IN_MAX_FLOPS = 2e6
 STAND_IN_MAX_BATCH = "2"
 STAND_IN_BATCHES = [1, 2]
 GPU_BATCHES = [1, 16, 64, 256]
+EXPERIMENTS_COMPUTE_CAPABILITY = 8
 
 # A program that says nothing for this long has hung. Ending it leaves time for what comes after.
 SILENCE_SECONDS = 60
@@ -36,6 +37,7 @@ class Network(NamedTuple):
     name: str
     flops: int  # for one position
     has_convolutions: bool
+    has_attention: bool
     is_served: bool  # under load
     tower: Json | None = None  # a shape: with either, the network is timed
     transformer: Json | None = None
@@ -59,16 +61,21 @@ def describe_exit(status: int, said: str) -> str:
 
 
 class Kit:
-    def __init__(self, folder: Path, scratch: Path, options: argparse.Namespace, facts: Json) -> None:
+    def __init__(self, folder: Path, scratch: Path, options: argparse.Namespace, report: Report) -> None:
         self.folder = folder
         self.scratch = scratch
         self.options = options
-        self.facts = facts
+        self.facts = report.facts
+        self.stages = report.stages
         self.programs = scratch / "programs"
 
     @property
     def is_stand_in(self) -> bool:
         return bool(self.facts.get("is_stand_in"))
+
+    @property
+    def takes_experiments(self) -> bool:
+        return float(self.facts["device"]["compute_capability"]) >= EXPERIMENTS_COMPUTE_CAPABILITY
 
     @property
     def batches(self) -> list[int]:

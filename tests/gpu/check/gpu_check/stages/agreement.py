@@ -58,25 +58,31 @@ def check_batch(server: Server, case: Case, size: int, backend: str, max_batch: 
     return Outcome(max(outcome.error for outcome in outcomes), any(outcome.was_split for outcome in outcomes))
 
 
+def check_every_bucket(kit: Kit, reporter: Reporter, server: Server, name: str, what: str) -> None:
+    case = Case(kit, name)
+    health = server.model_health(name)
+    max_batch = health["max_batch"]
+    sizes = [size for size in batch_sizes(max_batch) if size * case.result_bytes <= MAX_REPLY_BYTES] or [1]
+    outcomes = {size: check_batch(server, case, size, health["backend"], max_batch) for size in sizes}
+
+    tolerance = TOLERANCES[health["precision"]]
+    wrong_sizes = [size for size, outcome in outcomes.items() if outcome.error > tolerance]
+    cause = f"{tolerance} is allowed, and batches of {wrong_sizes} are further off"
+    worst = max(outcome.error for outcome in outcomes.values())
+    summary = f"{what}: {worst:.1e}, in batches of 1 to {sizes[-1]}"
+    split_sizes = [size for size, outcome in outcomes.items() if outcome.was_split]
+    if split_sizes:
+        summary += f", of which {split_sizes} take too long for the server to keep whole"
+    reporter.expect(not wrong_sizes, summary, cause)
+
+
 def check_network(kit: Kit, reporter: Reporter, name: str, backend: str, precision: str) -> None:
-    """It gets a server of its own, since one with other models cuts batches short to be fair to them."""
+    """It gets a server of its own, since one with other models cuts batches short to be fair to them.
+    Its backend and its precision are named, so it has those or does not start."""
     what = f"{name} on {backend} in {precision}"
     flags = [f"--backend={backend}", f"--precision={precision}"]
     with reporter.attempt(what), serve(kit, kit.network_file(name), *flags) as server:
-        case = Case(kit, name)
-        max_batch = server.model_health(name)["max_batch"]
-        sizes = [size for size in batch_sizes(max_batch) if size * case.result_bytes <= MAX_REPLY_BYTES] or [1]
-        outcomes = {size: check_batch(server, case, size, backend, max_batch) for size in sizes}
-
-        tolerance = TOLERANCES[precision]
-        wrong_sizes = [size for size, outcome in outcomes.items() if outcome.error > tolerance]
-        cause = f"{tolerance} is allowed, and batches of {wrong_sizes} are further off"
-        worst = max(outcome.error for outcome in outcomes.values())
-        summary = f"{what}: {worst:.1e}, in batches of 1 to {sizes[-1]}"
-        split_sizes = [size for size, outcome in outcomes.items() if outcome.was_split]
-        if split_sizes:
-            summary += f", of which {split_sizes} take too long for the server to keep whole"
-        reporter.expect(not wrong_sizes, summary, cause)
+        check_every_bucket(kit, reporter, server, name, what)
 
 
 def run(kit: Kit, reporter: Reporter) -> None:

@@ -1,4 +1,4 @@
-"""compute-sanitizer's four tools, on every tile and on small networks that reach the other kernels."""
+"""compute-sanitizer's four tools, on every tile, the experimental kernels, and small networks that reach the rest."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 from gpu_check.answers import TOLERANCES, Case
 from gpu_check.kit import CheckError, Kit, describe_exit
 from gpu_check.runner import Reporter
+from gpu_check.stages.experiments import SUITES
 
 TOOLS = ("memcheck", "initcheck", "synccheck", "racecheck")
 NETWORKS = ("small", "attention", "operators")
@@ -56,6 +57,8 @@ def list_commands(kit: Kit) -> dict[str, list[object]]:
             flags = ["--backend=cuda", f"--precision={precision}", "--max-batch=4", "--threads=1"]
             command = [kit.programs / "boardeval", "eval", kit.network_file(name), request, *flags]
             commands[f"{name} in {precision}"] = list(command)
+    if kit.takes_experiments:
+        commands |= {program: [kit.programs / program, long_suite] for program, long_suite in SUITES.items()}
     return commands
 
 
