@@ -6,7 +6,7 @@ import networks
 import numpy as np
 import pytest
 from harness import Peer, assert_close, board, wait_until
-from stand_in import kernels
+from stand_in import INVALID_VALUE, kernels
 
 BUCKETS = [1, 2]
 FLAGS = ["--precision=fp16", "--max-batch=2"]
@@ -72,6 +72,35 @@ def test_a_fast_tile_that_is_wrong_gives_way_to_the_next_best(gpu, libraries, to
     used = health["gpu_kernels"]
     assert "conv_f16_128x128" not in used and "cuDNN" not in used and any("conv_f16" in name for name in used)
     assert health["fallback_reason"].startswith("conv_f16_128x128 is not used for batches of 1: it ")
+
+
+def test_a_library_that_fails_is_passed_over(gpu, libraries, tower):
+    health = tune(gpu, tower, costly="conv_", cheap="cublas", fail="cublasGemmEx", fail_with=13)
+    assert health["gpu_kernels"]["cuDNN"] == BUCKETS and "cuBLAS" not in health["gpu_kernels"]
+    assert health["fallback_reason"].startswith("cuBLAS is not used for batches of 1: cublasGemmEx failed")
+
+
+def test_where_memory_is_short_the_experiments_go_before_the_batch(gpu, libraries, tower):
+    """The libraries' workspace does not fit."""
+    health = serve_once(gpu, tower, "--backend=cuda", "--experimental-kernels=auto", "--gpu-memory-mb=1")
+    assert health["max_batch"] == 2 and health["fallback_reason"].startswith("the experimental kernels do not fit")
+
+
+def test_an_engine_that_breaks_in_a_trial_starts_again_with_the_standard_kernels(gpu, libraries, tower):
+    assert gpu.run("inspect", tower, "--backend=cudnn", *FLAGS).returncode == 0
+    first_trial = gpu.events()["call cuGraphLaunch"] + 1
+    gpu.set(fail="cuGraphLaunch", fail_from=first_trial, fail_until=first_trial, fail_with=INVALID_VALUE)
+    health = serve_once(gpu, tower, "--backend=cudnn", "--experimental-kernels=always")
+    assert health["gpu_kernels"]["cuDNN"] == BUCKETS and "epilogue" not in health["gpu_kernels"]
+    assert health["fallback_reason"].startswith("the experimental kernels failed: cuGraphLaunch failed")
+
+
+def test_an_experiment_that_hangs_leaves_the_cpu_serving(gpu, libraries, tower):
+    gpu.set(hang="epilogue")
+    with gpu.serve(tower, *FLAGS, "--experimental-kernels=auto", "--gpu-timeout=2") as server:
+        assert_answers_rightly(server, tower)
+        health = server.get("/health")
+        assert health["backend"] == "cpu" and "a kernel hung" in health["fallback_reason"]
 
 
 def test_a_faster_epilogue_follows_the_library(gpu, libraries, tower):

@@ -24,7 +24,7 @@ bool bucket_runs(const Context *context, const Bucket *bucket, const Launch *lau
         return true;
 
     LayerWay way = bucket_way(context, bucket, launch);
-    if (launch->kind == LAUNCH_EPILOGUE && launch->kernel != way.kernel)
+    if (launch_serves_a_library(launch) && launch->kernel != way.kernel)
         return false;
     return launch->library == way.library;
 }

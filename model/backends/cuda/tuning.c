@@ -3,6 +3,7 @@
 #include "model/backends/cuda/tuning.h"
 
 #include "base/clock.h"
+#include "base/integers.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -109,16 +110,17 @@ typedef struct {
 
 /* `layer` is a LAUNCH_CONV. The launches of its other ways follow it. Returns how many there are. */
 static int list_ways(const Program *program, const Launch *layer, TimedWay *ways) {
+    /* The time may run out. So the tiles go before the libraries, which may be slow to prepare, and the
+     * largest go first, since the smallest can be very slow. */
     int count = 0;
+    for (int tile = STANDARD_KERNEL_COUNT - 1; tile >= 0; tile--)
+        if (cuda_kernels[tile].element_bytes == storage_bytes(layer->storage))
+            ways[count++].way = (LayerWay){NO_LIBRARY, (KernelId)tile};
+
     const Launch *end = program->launches + program->launch_count;
     for (const Launch *next = layer + 1; next < end && launch_serves_a_library(next); next++)
         if (next->kind == LAUNCH_EPILOGUE)
             ways[count++].way = (LayerWay){next->library, next->kernel};
-
-    /* The largest first, since the time may run out, and the smallest can be very slow. */
-    for (int tile = STANDARD_KERNEL_COUNT - 1; tile >= 0; tile--)
-        if (cuda_kernels[tile].element_bytes == storage_bytes(layer->storage))
-            ways[count++].way = (LayerWay){NO_LIBRARY, (KernelId)tile};
     return count;
 }
 
@@ -214,10 +216,14 @@ static int64_t tune_bucket(const Tuning *tuning, Bucket *bucket, int64_t budget_
     return spent_ns + clock_now_ns() - start_ns;
 }
 
-/* What the small buckets leave of their share goes to the large ones, which need it. */
+/* What the small buckets leave of their share goes to the large ones, which need it. What one takes beyond
+ * its share is not made up for, since a library's first call may take seconds. */
 void tuning_run(const Tuning *tuning) {
     Graphs *graphs = tuning->graphs;
     int64_t left_ns = layer_budget_ns;
-    for (int i = 0; i < graphs->bucket_count && can_go_on(tuning); i++)
-        left_ns -= tune_bucket(tuning, &graphs->buckets[i], left_ns / (graphs->bucket_count - i));
+    for (int i = 0; i < graphs->bucket_count && can_go_on(tuning); i++) {
+        int64_t share_ns = left_ns / (graphs->bucket_count - i);
+        int64_t spent_ns = tune_bucket(tuning, &graphs->buckets[i], share_ns);
+        left_ns -= min_i64(spent_ns, share_ns);
+    }
 }

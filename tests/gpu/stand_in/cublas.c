@@ -52,9 +52,9 @@ cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *workspace, size_t
 
 typedef struct {
     const void *a, *b;
-    float *c;
+    void *c;
     int m, n, k;
-    bool is_half;
+    bool is_half, gives_halves;
 } Gemm;
 
 static void run_gemm(const void *data) {
@@ -63,8 +63,14 @@ static void run_gemm(const void *data) {
     float *a = widened(gemm->a, gemm->is_half, (size_t)gemm->m * k);
     float *b = widened(gemm->b, gemm->is_half, (size_t)gemm->n * k);
     for (size_t column = 0; column < (size_t)gemm->n; column++)
-        for (size_t row = 0; row < (size_t)gemm->m; row++)
-            gemm->c[row + column * (size_t)gemm->m] = dot(a + row * k, b + column * k, gemm->k);
+        for (size_t row = 0; row < (size_t)gemm->m; row++) {
+            size_t index = row + column * (size_t)gemm->m;
+            float sum = dot(a + row * k, b + column * k, gemm->k);
+            if (gemm->gives_halves)
+                ((uint16_t *)gemm->c)[index] = half_from_float(sum);
+            else
+                ((float *)gemm->c)[index] = sum;
+        }
     free(a);
     free(b);
     stand_in_note_run("cublasGemmEx");
@@ -78,16 +84,18 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cub
     ENTER("cublasGemmEx", NEEDS_CONTEXT);
     REQUIRE(transa == CUBLAS_OP_T && transb == CUBLAS_OP_N && lda == k && ldb == k && ldc == m &&
                 *(const float *)alpha == 1 && *(const float *)beta == 0 && Atype == Btype &&
-                (Atype == CUDA_R_16F || Atype == CUDA_R_32F) && Ctype == CUDA_R_32F &&
+                (Atype == CUDA_R_16F || Atype == CUDA_R_32F) && (Ctype == CUDA_R_32F || Ctype == Atype) &&
                 computeType == CUBLAS_COMPUTE_32F && algo == CUBLAS_GEMM_DEFAULT,
             "this product is not modelled");
     REQUIRE(!stand_in_is_capturing(handle->stream) || (handle->has_workspace && handle->has_run),
             "cuBLAS would allocate during a capture");
     size_t width = Atype == CUDA_R_16F ? 2 : 4;
+    size_t out_width = Ctype == CUDA_R_16F ? 2 : 4;
     stand_in_check_range("cuBLAS's A", (uintptr_t)A, width * (size_t)m * (size_t)k, 16);
     stand_in_check_range("cuBLAS's B", (uintptr_t)B, width * (size_t)n * (size_t)k, 16);
-    stand_in_check_range("cuBLAS's C", (uintptr_t)C, sizeof(float) * (size_t)m * (size_t)n, 16);
+    stand_in_check_range("cuBLAS's C", (uintptr_t)C, out_width * (size_t)m * (size_t)n, 16);
     handle->has_run = true;
-    stand_in_enqueue(handle->stream, run_gemm, &(Gemm){A, B, C, m, n, k, width == 2}, sizeof(Gemm));
+    stand_in_enqueue(handle->stream, run_gemm, &(Gemm){A, B, C, m, n, k, width == 2, out_width == 2},
+                     sizeof(Gemm));
     return CUBLAS_STATUS_SUCCESS;
 }

@@ -95,6 +95,10 @@ static bool check(const Cublas *cublas, const char *call, cublasStatus_t status,
     return error_set(error, ERROR_BACKEND, "%s failed with %s", call, cublas->cublasGetStatusName(status));
 }
 
+static cudaDataType type_of(Storage storage) {
+    return storage == STORAGE_F16 ? CUDA_R_16F : CUDA_R_32F;
+}
+
 /* cuBLAS is column-major, so it is asked for the transpose: weights times input. */
 static bool multiply(void *state, const LibraryCall *call, Error *error) {
     const Cublas *cublas = state;
@@ -109,12 +113,12 @@ static bool multiply(void *state, const LibraryCall *call, Error *error) {
     if (!check(cublas, "cublasSetWorkspace", status, error))
         return false;
 
-    cudaDataType type = call->storage == STORAGE_F16 ? CUDA_R_16F : CUDA_R_32F;
+    cudaDataType type = type_of(call->storage);
     status = cublas->cublasGemmEx(cublas->handle, CUBLAS_OP_T, CUBLAS_OP_N, conv->out_channels, conv->rows,
                                   conv->in_channels, &(float){1}, device_pointer(conv->weights), type,
                                   conv->in_channels, device_pointer(conv->in), type, conv->in_channels,
-                                  &(float){0}, device_pointer(conv->out.data), CUDA_R_32F, conv->out_channels,
-                                  CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+                                  &(float){0}, device_pointer(conv->out.data), type_of(conv->out.storage),
+                                  conv->out_channels, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
     return check(cublas, "cublasGemmEx", status, error);
 }
 

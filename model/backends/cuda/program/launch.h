@@ -9,8 +9,8 @@
 typedef enum {
     LAUNCH_KERNEL,
     LAUNCH_CONV,     /* a layer on one of our tiles, which depends on the batch */
-    LAUNCH_LIBRARY,  /* the bare product of `params.conv` */
-    LAUNCH_EPILOGUE, /* one way to finish that product */
+    LAUNCH_LIBRARY,  /* the bare product of `params.conv`, for the epilogue that `kernel` names */
+    LAUNCH_EPILOGUE, /* finishes that product */
 } LaunchKind;
 
 /* Layers of any further shapes keep their standard ways. */

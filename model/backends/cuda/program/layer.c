@@ -140,26 +140,25 @@ static Launch *add_vector_epilogue(Assembly *assembly, const ConvParams *params,
 
 /* The library's bare product goes to the scratch. Our own epilogue follows, since a fused ReLU of
  * the library's could hide an overflow. */
-static void add_library_way(Assembly *assembly, const Launch *own, LibraryKind library) {
+static void add_library_way(Assembly *assembly, const Launch *own, LibraryKind library, KernelId epilogue) {
     const ConvParams *params = &own->params.conv;
+    bool stays_fp32 = library == LIBRARY_CUBLAS && epilogue == KERNEL_affine;
     DeviceTensor product = {assembly->product, params->rows_per_position * params->out_channels,
-                            library == LIBRARY_CUDNN ? own->storage : STORAGE_F32};
+                            stays_fp32 ? STORAGE_F32 : own->storage};
     Program *program = assembly->program;
     program->uses[library] = true;
     program->product_bytes =
         max_i64(program->product_bytes, product.position_stride * storage_bytes(product.storage));
 
-    Launch *launch = assembly_launch(assembly, KERNEL_COUNT, 1);
+    Launch *launch = assembly_launch(assembly, epilogue, 1);
     join_layer(launch, LAUNCH_LIBRARY, library, own);
     launch->params.conv = *params;
     launch->params.conv.out = product;
 
-    if (program->options.experiments & experiment_bit(EXPERIMENT_epilogue) &&
-        params->out_channels % CUDA_RUN == 0) {
+    if (epilogue == KERNEL_epilogue)
         launch = add_vector_epilogue(assembly, params, product);
-        join_layer(launch, LAUNCH_EPILOGUE, library, own);
-    }
-    launch = add_affine_epilogue(assembly, params, product);
+    else
+        launch = add_affine_epilogue(assembly, params, product);
     join_layer(launch, LAUNCH_EPILOGUE, library, own);
 }
 
@@ -177,9 +176,15 @@ static void add_ways(Assembly *assembly, const Step *step, Storage storage, cons
     }
     own->layer.shape = shape_of(assembly, own);
 
-    for (LibraryKind library = 0; library < LIBRARY_COUNT; library++)
-        if (own->layer.libraries & 1U << library)
-            add_library_way(assembly, own, library);
+    bool has_vectors =
+        options->experiments & experiment_bit(EXPERIMENT_epilogue) && params->out_channels % CUDA_RUN == 0;
+    for (LibraryKind library = 0; library < LIBRARY_COUNT; library++) {
+        if (!(own->layer.libraries & 1U << library))
+            continue;
+        if (has_vectors)
+            add_library_way(assembly, own, library, KERNEL_epilogue);
+        add_library_way(assembly, own, library, KERNEL_affine);
+    }
 }
 
 void assemble_layer(Assembly *assembly, const Step *step) {

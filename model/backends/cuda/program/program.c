@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-/* A layer may be a padding, our product, and for each library its product and two epilogues. */
-enum { MAX_LAUNCHES_PER_STEP = 2 + 3 * LIBRARY_COUNT };
+/* A layer may be a padding, our product, and for each library two products with their epilogues. */
+enum { MAX_LAUNCHES_PER_STEP = 2 + 4 * LIBRARY_COUNT };
 
 static bool assemble(Assembly *assembly, Error *error) {
     Program *program = assembly->program;
