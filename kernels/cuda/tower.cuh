@@ -7,7 +7,8 @@
  * position's flag. Sums are FP32.
  *
  * The block's warps stand `width / COLUMNS` across, and enough down to cover `boards_per_block` boards.
- * blockIdx.x counts blocks. A tensor that is stored overlaps no other. */
+ * blockIdx.x counts blocks. A later op may read a stored tensor back, but otherwise that overlaps no other.
+ */
 #pragma once
 
 #include "kernels/cuda/tower_conv.cuh"

@@ -172,11 +172,22 @@ def test_a_faster_tower_serves_only_when_asked_for(gpu, small, mode, buckets):
     assert sorted(size for name in used if name.startswith("tower_") for size in used[name]) == buckets
 
 
+def test_residuals_wait_in_device_memory_if_shared_memory_is_short(gpu, tmp_path):
+    """99 KB holds this board once. The second tower's first residual comes from outside it."""
+    gpu.set(architecture=86)
+    net = Towers(16, 24)
+    trunk = net.block(net.conv(net.planes(2), 2, 33), 33, "lc0")
+    net.expose("out", net.pre_activation_block(net.pooling_block(trunk, 33), 33))
+    health, events = run_batch(gpu, net.save(tmp_path / "net.onnx"), count=2)
+    assert health["fallback_reason"] is None
+    assert (count_launches(events, "tower_"), count_launches(events, "conv_f16")) == (2, 1)
+
+
 @pytest.mark.parametrize(("architecture", "towers"), [(86, 0), (80, 1)], ids=["99 KB", "163 KB"])
 def test_a_tower_must_fit_the_shared_memory(gpu, architecture, towers, tmp_path):
+    """Its input alone takes 118 KB."""
     gpu.set(architecture=architecture)
     net = Towers(19, 19)
-    first = net.conv(net.planes(2), 2, 64)
-    net.expose("out", net.apply("Add", first, net.conv(net.activate(net.conv(first, 64, 64, 1)), 64, 64)))
+    net.expose("out", net.conv(net.activate(net.conv(net.planes(130), 130, 4)), 4, 4))
     health, events = run_batch(gpu, net.save(tmp_path / "net.onnx"), count=1)
     assert health["fallback_reason"] is None and count_launches(events, "tower_") == towers

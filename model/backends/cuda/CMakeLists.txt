@@ -10,7 +10,7 @@ target_sources(model PRIVATE
   program/assembly.c program/fused.c program/layer.c program/program.c program/squeeze_excite.c
   program/staging.c program/storages.c program/strided.c program/transfers.c program/variants.c
   rewrite/attention.c rewrite/matching.c rewrite/norms.c rewrite/projections.c rewrite/rewrite.c rewrite/rotations.c
-  program/tower_launch.c program/tower_packing.c program/tower_steps.c program/tower_tiles.c)
+  program/tower_launch.c program/tower_packing.c program/tower_run.c program/tower_steps.c program/tower_tiles.c)
 target_link_libraries(model PUBLIC cuda_kernels)
 
 # These are opened at run time, so only their headers are needed here.

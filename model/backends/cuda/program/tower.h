@@ -1,5 +1,5 @@
 /* A tower for the kernels of kernels/cuda/tower.cuh: its ops over numbered values, and the arrays that they
- * read. tower_launch.c finds one in a plan, tower_packing.c lays it out, and tower_tiles.c fits it to a
+ * read. tower_launch.c makes one from a plan, tower_packing.c lays it out, and tower_tiles.c fits it to a
  * batch. */
 #pragma once
 
@@ -7,7 +7,7 @@
 #include "model/plan/plan.h"
 
 /* A longer tower takes several launches. */
-enum { TOWER_MAX_PARTS = 512, TOWER_MAX_SLOTS = 4, NO_VALUE = -1 };
+enum { TOWER_MAX_PARTS = 512, TOWER_MAX_SLOTS = 4, NO_VALUE = -1, IN_SCRATCH = -2 };
 
 /* The number for channel c is `data[c * stride]`. */
 typedef struct {
@@ -23,7 +23,9 @@ typedef struct {
 typedef struct {
     TowerOp op;            /* tower_lay_out fills its padding, its slots and its constants */
     int in, residual, out; /* values, or NO_VALUE; each is written before it is read */
-    const Operand *source; /* of the op's tensor, unless that is a whole value */
+    /* The op's tensor, if it has one, is `source`. If that is NULL, it is the value `home`, or IN_SCRATCH. */
+    const Operand *source;
+    int home;
     union {
         struct {
             TowerLayer layer;

@@ -1,164 +1,155 @@
-/* Finds the longest run of steps that makes a tower, and assembles its one launch. */
+/* Turns a run of steps into a tower, with its loads and stores, and assembles its one launch. */
 #include "base/integers.h"
-#include "model/backends/cuda/program/tower_steps.h"
+#include "model/backends/cuda/program/tower_run.h"
 
-enum {
-    MIN_LAYERS = 2, /* not counting 1x1 layers, which fill only a third of each stage */
-    MOST_STEPS_BEFORE_A_LAYER = 4,
-    /* A match may load its input and its residual, become two parts, and store its output. */
-    MAX_MATCHES = TOWER_MAX_PARTS / 5,
-};
+/* Where a residual waits. Device memory costs a pass each way, but saves a slot of shared memory. */
+typedef enum { RESIDUALS_IN_SLOTS, RESIDUALS_IN_DEVICE_MEMORY } ResidualPlace;
 
 typedef struct {
-    Assembly *assembly;
-    ImageShape board; /* with the channels that most of the arithmetic writes */
-    TowerMatch matches[MAX_MATCHES];
-    int match_count;
-    int end; /* the step after it */
-} Run;
+    const TowerRun *run;
+    Tower *tower;
+    ResidualPlace residuals;
+    int in_scratch; /* the value that was last stored there, or NO_VALUE */
+} Builder;
 
-/* The size of board that the next convolution reads. */
-static bool find_board(const Assembly *assembly, ImageShape *board) {
-    const Plan *plan = assembly->plan;
-    for (int i = assembly->step; i < plan->step_count && i <= assembly->step + MOST_STEPS_BEFORE_A_LAYER; i++)
-        if (plan->steps[i].is_layer && plan->steps[i].op.primitive == PRIMITIVE_CONV) {
-            *board = plan->steps[i].conv.in;
-            return board->height * board->width > 1;
-        }
-    return false;
-}
-
-/* A copy comes first if at all, and only the next step reads it, as a layer's input. */
-static bool may_absorb_copy(const Run *run, int step) {
-    const Plan *plan = run->assembly->plan;
-    int buffer = plan->steps[step].out.buffer;
-    return run->match_count == 0 && run->assembly->readers[buffer] == 1 && step + 1 < plan->step_count &&
-           plan->steps[step + 1].is_layer && plan->steps[step + 1].in[AFFINE_X].buffer == buffer;
-}
-
-/* A step that fewer results need is a head's, and may read what was never computed for this batch. */
-static void collect_matches(Run *run) {
-    const Plan *plan = run->assembly->plan;
-    int step = run->assembly->step;
-    while (step < plan->step_count && run->match_count < MAX_MATCHES &&
-           plan->steps[step].needed_by == run->assembly->needed_by) {
-        TowerMatch *match = &run->matches[run->match_count];
-        if (!tower_match(run->assembly, step, &run->board, match))
-            return;
-        if (match->parts[0].op.kind == TOWER_LOAD && !may_absorb_copy(run, step))
-            return;
-        step += match->step_count;
-        run->match_count++;
-    }
-}
-
-static const TowerPart *layer_of(const TowerMatch *match) {
-    return match->parts[0].op.kind == TOWER_CONV ? &match->parts[0] : NULL;
-}
-
-static int64_t work_for_outputs(const Run *run, int outputs) {
-    int64_t work = 0;
-    for (int i = 0; i < run->match_count; i++) {
-        const TowerPart *layer = layer_of(&run->matches[i]);
-        if (layer && layer->conv.outputs == outputs)
-            work += (int64_t)outputs * tower_layer_stages(layer->op.radius, layer->op.channels);
-    }
-    return work;
-}
-
-static int usual_outputs(const Run *run) {
-    int usual = 0;
-    for (int i = 0; i < run->match_count; i++) {
-        const TowerPart *layer = layer_of(&run->matches[i]);
-        if (layer && work_for_outputs(run, layer->conv.outputs) > work_for_outputs(run, usual))
-            usual = layer->conv.outputs;
-    }
-    return usual;
-}
-
-/* Every layer is computed at the full width, so the run ends before one that is wider, or that would waste
- * more than half of it. Returns how many layers larger than 1x1 are left. */
-static int cut_to_width(Run *run) {
-    int64_t usual = run->board.channels;
-    int layers = 0;
-    run->end = run->assembly->step;
-    for (int i = 0; i < run->match_count; i++) {
-        const TowerPart *layer = layer_of(&run->matches[i]);
-        if (layer && (layer->conv.outputs > round_up(usual, TOWER_WIDTH_MULTIPLE) ||
-                      2 * (int64_t)layer->conv.outputs < usual)) {
-            run->match_count = i;
-            break;
-        }
-        if (layer && layer->op.radius > 0)
-            layers++;
-        run->end += run->matches[i].step_count;
-    }
-    return layers;
-}
-
-static bool find_run(Run *run) {
-    if (!find_board(run->assembly, &run->board))
-        return false;
-    collect_matches(run);
-    run->board.channels = usual_outputs(run);
-    return cut_to_width(run) >= MIN_LAYERS;
-}
-
-static const Buffer *buffer_of(const Run *run, int value) {
+static const Buffer *buffer_of(const TowerRun *run, int value) {
     return &run->assembly->plan->buffers[value];
 }
 
-/* Its tensor is filled in once the tower is known to fit. */
-static TowerPart transfer_of(const Run *run, TowerOpKind kind, int value) {
-    int32_t channels = (int32_t)(buffer_of(run, value)->bytes / 4 / (run->board.height * run->board.width));
+static int32_t channels_of(const TowerRun *run, int value) {
+    return (int32_t)(buffer_of(run, value)->bytes / 4 / (run->board.height * run->board.width));
+}
+
+static bool is_made_inside(const TowerRun *run, int value) {
+    for (int i = 0; i < run->match_count; i++)
+        if (tower_match_result(&run->matches[i])->out == value)
+            return true;
+    return false;
+}
+
+static bool is_residual_after(const TowerRun *run, int index, int value) {
+    for (int i = index + 1; value != NO_VALUE && i < run->match_count; i++) {
+        const TowerPart *part = tower_match_result(&run->matches[i]);
+        if (part->residual == value && part->in != value)
+            return true;
+    }
+    return false;
+}
+
+/* With no operands yet. `home` gets its address once the tower is known to fit. */
+static TowerPart part_with_tensor(const TowerRun *run, TowerOpKind kind, int value, int home) {
+    int32_t channels = channels_of(run, value);
     return (TowerPart){.op = {.kind = kind,
                               .channels = channels,
                               .transfer = {.cell_stride = channels, .channel_stride = 1}},
-                       .in = kind == TOWER_STORE ? value : NO_VALUE,
+                       .in = NO_VALUE,
                        .residual = NO_VALUE,
-                       .out = kind == TOWER_LOAD ? value : NO_VALUE};
+                       .out = NO_VALUE,
+                       .home = home,
+                       .affine = {{NULL, 0}, {NULL, 0}}};
 }
 
-static void load_if_absent(const Run *run, Tower *tower, int value) {
+static void load_if_absent(const Builder *builder, int value) {
     if (value == NO_VALUE)
         return;
-    for (int i = 0; i < tower->part_count; i++)
-        if (tower->parts[i].out == value)
+    for (int i = 0; i < builder->tower->part_count; i++)
+        if (builder->tower->parts[i].out == value)
             return;
-    TowerPart load = transfer_of(run, TOWER_LOAD, value);
-    tower_add(tower, &load);
+    TowerPart load = part_with_tensor(builder->run, TOWER_LOAD, value, value);
+    load.out = value;
+    tower_add(builder->tower, &load);
 }
 
-static void add_parts(const Run *run, Tower *tower) {
+static void store(const Builder *builder, int value, int home) {
+    TowerPart part = part_with_tensor(builder->run, TOWER_STORE, value, home);
+    part.in = value;
+    tower_add(builder->tower, &part);
+}
+
+static bool has_residual_outside(const Builder *builder, const TowerPart *part) {
+    if (builder->residuals == RESIDUALS_IN_SLOTS || part->residual == NO_VALUE || part->residual == part->in)
+        return false;
+    return part->residual == builder->in_scratch || !is_made_inside(builder->run, part->residual);
+}
+
+static void add_part(const Builder *builder, const TowerPart *part) {
+    load_if_absent(builder, part->in);
+    if (!has_residual_outside(builder, part)) {
+        load_if_absent(builder, part->residual);
+        tower_add(builder->tower, part);
+        return;
+    }
+
+    TowerPart branch = *part;
+    branch.residual = NO_VALUE;
+    branch.op.activation = (Activation){ACTIVATION_NONE, 0, 0};
+    tower_add(builder->tower, &branch);
+
+    int home = part->residual == builder->in_scratch ? IN_SCRATCH : part->residual;
+    TowerPart sum = part_with_tensor(builder->run, TOWER_SHIFTED, part->residual, home);
+    sum.op.activation = part->op.activation;
+    sum.in = part->out;
+    sum.out = part->out;
+    tower_add(builder->tower, &sum);
+}
+
+/* The scratch holds one value at a time, and any other stays in its slot. */
+static bool goes_to_scratch(const Builder *builder, int index, int value) {
+    const TowerRun *run = builder->run;
+    return builder->residuals == RESIDUALS_IN_DEVICE_MEMORY && is_residual_after(run, index, value) &&
+           !is_residual_after(run, index, builder->in_scratch) &&
+           channels_of(run, value) <= builder->tower->params.width;
+}
+
+static void add_match(Builder *builder, int index) {
+    const TowerRun *run = builder->run;
+    const TowerMatch *match = &run->matches[index];
+    for (int i = 0; i < match->part_count; i++)
+        add_part(builder, &match->parts[i]);
+
+    int value = tower_match_result(match)->out;
+    if (buffer_of(run, value)->last_step >= run->end)
+        store(builder, value, value);
+    if (goes_to_scratch(builder, index, value)) {
+        store(builder, value, IN_SCRATCH);
+        builder->in_scratch = value;
+    }
+}
+
+/* Returns whether a block can take one board. */
+static bool build(const TowerRun *run, ResidualPlace residuals, Tower *tower) {
+    *tower = (Tower){.params = {.flags = run->assembly->flags,
+                                .board_rows = (int32_t)run->board.height,
+                                .board_columns = (int32_t)run->board.width,
+                                .width = (int32_t)round_up(run->board.channels, TOWER_WIDTH_MULTIPLE),
+                                .positions = 1}};
+    Builder builder = {run, tower, residuals, NO_VALUE};
     for (int i = 0; i < run->match_count; i++)
-        for (int j = 0; j < run->matches[i].part_count; j++) {
-            const TowerPart *part = &run->matches[i].parts[j];
-            load_if_absent(run, tower, part->in);
-            load_if_absent(run, tower, part->residual);
-            tower_add(tower, part);
-            if (part->out != NO_VALUE && buffer_of(run, part->out)->last_step >= run->end) {
-                TowerPart store = transfer_of(run, TOWER_STORE, part->out);
-                tower_add(tower, &store);
-            }
-        }
+        add_match(&builder, i);
+    if (!tower_lay_out(tower))
+        return false;
+    return tower_choose(&tower->params, 1, run->assembly->program->options.max_shared_bytes,
+                        &(TowerLaunch){0});
 }
 
 static bool reads_a_tensor(const TowerPart *part) {
-    return part->op.kind == TOWER_LOAD || part->source;
+    return part->op.kind == TOWER_LOAD || part->op.kind == TOWER_SCALED || part->op.kind == TOWER_SHIFTED;
+}
+
+static bool uses_scratch(const TowerPart *part) {
+    return !part->source && part->home == IN_SCRATCH;
 }
 
 static Operand tensor_of(const TowerPart *part) {
-    if (part->source)
-        return *part->source;
-    return (Operand){.view.element = ELEMENT_F32,
-                     .buffer = part->op.kind == TOWER_LOAD ? part->out : part->in};
+    return part->source ? *part->source : (Operand){.view.element = ELEMENT_F32, .buffer = part->home};
 }
 
 /* The arena may give an output the place of an input that no later step reads. But one block may store its
  * boards before another has read its own. */
-static bool overlaps_an_input(const Run *run, const Tower *tower, const Buffer *output) {
+static bool overlaps_an_input(const TowerRun *run, const Tower *tower, const Buffer *output) {
     for (int i = 0; i < tower->part_count; i++) {
-        int buffer = reads_a_tensor(&tower->parts[i]) ? tensor_of(&tower->parts[i]).buffer : NO_BUFFER;
+        const TowerPart *part = &tower->parts[i];
+        int buffer = reads_a_tensor(part) && !uses_scratch(part) ? tensor_of(part).buffer : NO_BUFFER;
         if (buffer == NO_BUFFER || run->assembly->moved[buffer])
             continue;
         const Buffer *input = buffer_of(run, buffer);
@@ -168,12 +159,25 @@ static bool overlaps_an_input(const Run *run, const Tower *tower, const Buffer *
     return false;
 }
 
-static void place_tensors(const Run *run, Tower *tower) {
+/* It is where a layer would pad its input, which no layer does meanwhile. */
+static DeviceTensor scratch_for(Assembly *assembly, const TowerParams *params) {
+    int32_t count = params->board_rows * params->board_columns * params->width;
+    Program *program = assembly->program;
+    program->padded_bytes = max_i64(program->padded_bytes, count * storage_bytes(STORAGE_F16));
+    return (DeviceTensor){assembly->padded, count, STORAGE_F16};
+}
+
+static void place_tensors(const TowerRun *run, Tower *tower) {
     for (int i = 0; i < tower->part_count; i++) {
         TowerPart *part = &tower->parts[i];
         bool stores = part->op.kind == TOWER_STORE;
         if (!stores && !reads_a_tensor(part))
             continue;
+        if (uses_scratch(part)) {
+            part->op.transfer.tensor = scratch_for(run->assembly, &tower->params);
+            continue;
+        }
+
         Operand operand = tensor_of(part);
         if (stores && overlaps_an_input(run, tower, buffer_of(run, operand.buffer)))
             assembly_move_buffer(run->assembly, operand.buffer);
@@ -215,28 +219,21 @@ static void fit_to_batch(Launch *launch, int64_t positions, int multiprocessors)
 }
 
 int assemble_tower(Assembly *assembly) {
-    Run run = {.assembly = assembly};
-    if (!find_run(&run))
+    TowerRun run;
+    if (!tower_find_run(assembly, &run))
         return 0;
-
-    Tower tower = {.params = {.flags = assembly->flags,
-                              .board_rows = (int32_t)run.board.height,
-                              .board_columns = (int32_t)run.board.width,
-                              .width = (int32_t)round_up(run.board.channels, TOWER_WIDTH_MULTIPLE),
-                              .positions = 1}};
-    add_parts(&run, &tower);
-    if (!tower_lay_out(&tower))
-        return 0;
-    int64_t max_shared_bytes = assembly->program->options.max_shared_bytes;
-    TowerLaunch lone;
-    if (!tower_choose(&tower.params, 1, max_shared_bytes, &lone))
+    Tower tower;
+    bool fits = build(&run, RESIDUALS_IN_SLOTS, &tower);
+    if (!fits)
+        fits = build(&run, RESIDUALS_IN_DEVICE_MEMORY, &tower);
+    if (!fits)
         return 0;
 
     place_tensors(&run, &tower);
     pack(assembly, &tower);
-    Launch *launch = assembly_launch(assembly, lone.tile->kernel, 1);
+    Launch *launch = assembly_launch(assembly, tower_tiles[0].kernel, 1);
     launch->params.tower = tower.params;
-    launch->shared_bytes = max_shared_bytes;
+    launch->shared_bytes = assembly->program->options.max_shared_bytes;
     launch->fit = fit_to_batch;
     return run.end - assembly->step;
 }

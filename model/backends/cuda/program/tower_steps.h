@@ -12,5 +12,9 @@ typedef struct {
     TowerPart parts[2];
 } TowerMatch;
 
+static inline const TowerPart *tower_match_result(const TowerMatch *match) {
+    return &match->parts[match->part_count - 1];
+}
+
 /* For the steps from `first` on, over a board of that size. */
 bool tower_match(const Assembly *assembly, int first, const ImageShape *board, TowerMatch *match);
