@@ -12,6 +12,8 @@
 #include "server/http/routes.h"
 #include "server/log.h"
 
+#include <malloc.h>
+
 enum { COMPUTE_THREADS_PER_FEEDING_THREAD = 4, MAX_FEEDING_THREADS = 16, TICK_NS = 250 * NS_PER_MS };
 
 /* With --watch, the default model may still come. */
@@ -191,7 +193,16 @@ static bool run(const Options *options, Service *service, ModelFiles **files, Ht
     return evaluator_is_healthy(service->evaluator, error);
 }
 
+/* Left to itself, glibc raises these to the size of the last large body that it freed. A reply then grows by
+ * copies within the heap, which adds a third to a large request's memory, and none of it is given back. */
+static void keep_large_buffers_off_the_heap(void) {
+    enum { LARGE_BYTES = 1 << 20, SPARE_HEAP_BYTES = 8 << 20 };
+    mallopt(M_MMAP_THRESHOLD, LARGE_BYTES);
+    mallopt(M_TRIM_THRESHOLD, SPARE_HEAP_BYTES);
+}
+
 bool command_serve(const Options *options, const Runtime *runtime, Error *error) {
+    keep_large_buffers_off_the_heap();
     Service service;
     ModelFiles *files = NULL;
     Http *http = NULL;
