@@ -123,6 +123,15 @@ def test_each_experiment_is_timed_beside_the_standard_kernels_and_so_is_selfplay
     assert all(row["evaluations_per_second"] > 0 and 0 < row["worker_busy_share"] <= 1 for row in played)
 
 
+def test_the_tower_is_timed_on_every_tile_and_number_of_boards(check):
+    assert check.run("tower", "--networks=small", "--batches=2"), check.output
+    rows = check.report["stages"]["tower"]["measurements"]
+    tiles = ["tower_f16_32x32", "tower_f16_48x32", "tower_f16_96x32"]  # 64 columns are wider than this tower
+    assert [(row["tile"], row["boards"]) for row in rows] == [(tile, n) for tile in tiles for n in (1, 2)]
+    assert sum(row["chosen"] for row in rows) == 1 and all(row["share_of_peak"] > 0 for row in rows)
+    assert re.search(r"tower_f16_\w+, \d a block +\*\S+ \(1.00x\)", check.output)
+
+
 @pytest.mark.parametrize(("experiment", "kernel"), [("attention", "attention_32"), ("norm", "norm_runs")])
 def test_an_experiment_is_timed_without_the_others(kit, gpu, experiment, kernel, tmp_path):
     path = tmp_path / "rotary.onnx"

@@ -26,12 +26,13 @@ from gpu_check.stages import (
     sanitizer,
     selfplay,
     speed,
+    tower,
     tuning,
 )
 
 FOLDER = Path(__file__).resolve().parent
 
-# The seconds add up to 880. What one stage leaves goes to the next. The first is generous,
+# The seconds add up to 895. What one stage leaves goes to the next. The first is generous,
 # since nothing runs without it, and a cold disk can take long over NVIDIA's libraries.
 DOCTOR = Stage("doctor", 50, doctor.run)
 LATER_STAGES = [
@@ -43,6 +44,7 @@ LATER_STAGES = [
     Stage("selfplay", 50, selfplay.run),
     Stage("experiments", 110, experiments.run),
     Stage("tuning", 130, tuning.run, tuning.print_tables),
+    Stage("tower", 15, tower.run, tower.print_tables),
     Stage("sanitizer", 140, sanitizer.run),
     Stage("fault", 30, fault.run),
 ]
@@ -100,7 +102,7 @@ def choose_stages(asked: list[str]) -> list[Stage]:
     wanted = set(asked or STAGE_NAMES)
     if "tuning" in wanted:
         wanted.add("speed")  # its times stand beside those
-    if "speed" in wanted:
+    if wanted & {"speed", "tower"}:
         wanted.add("peak")  # speeds are given as a share of it
     return [stage for stage in LATER_STAGES if stage.name in wanted]
 

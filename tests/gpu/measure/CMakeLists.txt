@@ -12,7 +12,7 @@ set_source_files_properties(probe_fatbin.c PROPERTIES OBJECT_DEPENDS ${fatbin})
 set_target_properties(gpu_probes PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_definitions(gpu_probes PRIVATE PROBE_FATBIN="${fatbin}")
 
-add_executable(gpu_measure experiment.c main.c meter.c network.c peaks.c replay.c tiles.c)
+add_executable(gpu_measure experiment.c main.c meter.c network.c peaks.c replay.c tiles.c tower_tiles.c)
 target_link_libraries(gpu_measure PRIVATE gpu_probes model)
 
 # The stand-in lends it only the driver's name. With no search path of its own, it finds what the server finds.

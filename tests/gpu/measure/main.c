@@ -5,9 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char usage[] = "usage: gpu_measure SECONDS (peaks | cublas | list-tiles | "
-                            "tiles HEIGHT WIDTH CHANNELS BATCH... | network MODEL BACKEND BATCH... | "
-                            "experiment NAME MODEL BACKEND BATCH...)";
+static const char usage[] =
+    "usage: gpu_measure SECONDS (peaks | cublas | list-tiles | "
+    "(tiles | tower) HEIGHT WIDTH CHANNELS BATCH... | network MODEL BACKEND BATCH... | "
+    "experiment NAME MODEL BACKEND BATCH...)";
 
 /* These keep a layer's rows within 32 bits. */
 enum { MAX_BOARD_SIDE = 256, MAX_CHANNELS = 4096, MAX_BATCH = 4096 };
@@ -34,7 +35,9 @@ static bool parse_batches(int count, char **texts, BatchSizes *batches, Error *e
     return true;
 }
 
-static bool run_tiles(Meter *meter, int count, char **arguments, Error *error) {
+typedef bool (*LayerMeasurement)(Meter *meter, LayerShape layer, const BatchSizes *batches, Error *error);
+
+static bool run_layer(Meter *meter, LayerMeasurement measure, int count, char **arguments, Error *error) {
     LayerShape layer;
     BatchSizes batches;
     if (count < 4)
@@ -47,7 +50,7 @@ static bool run_tiles(Meter *meter, int count, char **arguments, Error *error) {
         return false;
     if (!parse_batches(count - 3, arguments + 3, &batches, error))
         return false;
-    return measure_tiles(meter, layer, &batches, error);
+    return measure(meter, layer, &batches, error);
 }
 
 static bool run_network(Meter *meter, Gpu *gpu, const char *experiment, int count, char **arguments,
@@ -67,7 +70,9 @@ static bool run_command(Meter *meter, Gpu *gpu, const char *command, int count, 
     if (strcmp(command, "cublas") == 0)
         return measure_cublas(meter, error);
     if (strcmp(command, "tiles") == 0)
-        return run_tiles(meter, count, arguments, error);
+        return run_layer(meter, measure_tiles, count, arguments, error);
+    if (strcmp(command, "tower") == 0)
+        return run_layer(meter, measure_tower, count, arguments, error);
     if (strcmp(command, "network") == 0)
         return run_network(meter, gpu, NULL, count, arguments, error);
     if (strcmp(command, "experiment") == 0 && count > 0)

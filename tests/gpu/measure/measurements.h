@@ -27,6 +27,10 @@ void print_tile_names(void);
 /* That layer on every tile, in both precisions. */
 bool measure_tiles(Meter *meter, LayerShape layer, const BatchSizes *batches, Error *error);
 
+/* Its share of a tower in shared memory, on every tile and with every number of boards in a block that fits.
+ */
+bool measure_tower(Meter *meter, LayerShape layer, const BatchSizes *batches, Error *error);
+
 typedef struct {
     const char *path, *backend;
     const char *experiment; /* see experiment.h; NULL for the standard kernels */

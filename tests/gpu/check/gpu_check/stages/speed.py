@@ -91,6 +91,11 @@ def run(kit: Kit, reporter: Reporter) -> None:
     time_peers(kit, reporter)
 
 
+def layer_flops(tower: Json) -> int:
+    _, rows, columns = tower["position"]
+    return int(2 * rows * columns * 3 * 3 * tower["width"] ** 2)
+
+
 def print_table(kit: Kit, title: str, flops: int, rows: list[Json], ours: dict[int, float]) -> None:
     if not rows:
         return
@@ -122,8 +127,6 @@ def print_tables(kit: Kit, measurements: list[Json]) -> None:
         ours = {row["batch"]: row["us"] for row in whole if row["by"] == "cuda"}
         print_table(kit, network.name, network.flops, whole, ours)
         if network.tower:
-            _, rows, columns = network.tower["position"]
-            flops = 2 * rows * columns * 3 * 3 * network.tower["width"] ** 2
             layer = [row for row in own if row["part"] == "layer"]
             ours = {row["batch"]: row["us"] for row in layer if row.get("chosen")}
-            print_table(kit, "  one layer of it", flops, layer, ours)
+            print_table(kit, "  one layer of it", layer_flops(network.tower), layer, ours)
