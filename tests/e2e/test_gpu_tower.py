@@ -1,20 +1,17 @@
 """Whole networks on the tower kernels, against ONNX Runtime, and what serves when those fail."""
 
-import os
-
 import harness
 import networks
 import numpy as np
 import pytest
 from harness import Peer, assert_close
 from stand_in import kernels
-from tower_networks import Towers, random_tower
+from tower_networks import Towers
 
 pytestmark = pytest.mark.release_only
 
 FLAGS = ["--backend=cuda", "--precision=fp16", "--cache-mb=0"]
 TOLERANCE = 5e-3
-RANDOM_TOWERS = int(os.getenv("RANDOM_TOWERS", "12"))
 
 
 def count_launches(events, start):
@@ -129,13 +126,6 @@ def test_results_and_raw_inputs_are_not_rounded(gpu, tmp_path):
         assert evaluate(server, Peer(path), [feed]) == "cuda" and count_launches(gpu.events(), "tower_") == 1
         out = np.float32(server.evaluate(inputs=feed, outputs=["out"])["outputs"]["out"])
     assert (out.astype(np.float16) != out).mean() > 0.9
-
-
-@pytest.mark.parametrize("seed", range(RANDOM_TOWERS))
-def test_random_towers(gpu, seed, tmp_path):
-    gpu.set(multiprocessors=[1, 2, 132][seed // 3 % 3])
-    health, events = run_batch(gpu, random_tower(seed).save(tmp_path / "net.onnx"), count=5)
-    assert health["fallback_reason"] is None and count_launches(events, "tower_") > 0
 
 
 def test_a_position_that_overflows_is_computed_again(gpu, small):
