@@ -190,25 +190,33 @@ INLINE void mix_values(Band<WIDTH> &sums, const Scores &weights, const SharedTil
     }
 }
 
-/* A mean of FP16 values fits FP16, so only the weights can have gone wrong, and their total shows it. */
+INLINE bool is_muted(const Rows &mutes, int row) {
+    const int64_t *marks = (const int64_t *)mutes.matrix.tensor.data;
+    return marks && marks[mutes.index(row, 0)] != 0;
+}
+
+/* The weights were rounded and their total was not, which could take a mean just out of FP16's range. */
+INLINE float mean_of(float sum, float scale) {
+    return scale == 0 ? 0 : scalar_clamp(sum * scale, -HALF_MAX, HALF_MAX);
+}
+
+/* Only the weights can have gone wrong, and their total shows it. */
 template <int WIDTH>
-INLINE void write_means(SharedTile<WIDTH> &tile, Mixture<WIDTH> &mixture, const ScoreRule &rule,
-                        int query_count, RedoFlag *flag) {
+INLINE void write_means(SharedTile<WIDTH> &tile, Mixture<WIDTH> &mixture, const AttentionParams &p,
+                        const Rows &mutes, RedoFlag *flag) {
 #pragma unroll
     for (int i = 0; i < 2; i++) {
         float total = across_row<Sum>(mixture.totals[i]);
-        bool is_sound = total > 0 || (total == 0 && rule.allows_hidden_rows);
-        if (!is_sound && tile_row(i) < query_count)
+        bool gets_zeros = tile_row(i) >= mutes.count || is_muted(mutes, tile_row(i)) ||
+                          (total == 0 && p.rule.allows_hidden_rows);
+        if (!gets_zeros && !(total > 0))
             *flag = 1;
 
-        float scale = total > 0 ? 1 / total : 0;
+        float scale = gets_zeros ? 0 : 1 / total;
 #pragma unroll
-        for (int j = 0; j < Band<WIDTH>::OWN_COLUMNS; j += 2) {
-            /* The weights were rounded, and their total was not. */
-            float first = scalar_clamp(mixture.sums.at(i, j) * scale, -HALF_MAX, HALF_MAX);
-            float second = scalar_clamp(mixture.sums.at(i, j + 1) * scale, -HALF_MAX, HALF_MAX);
-            *(uint32_t *)&tile[tile_row(i)][tile_column(j)] = pack_halves(first, second);
-        }
+        for (int j = 0; j < Band<WIDTH>::OWN_COLUMNS; j += 2)
+            *(uint32_t *)&tile[tile_row(i)][tile_column(j)] =
+                pack_halves(mean_of(mixture.sums.at(i, j), scale), mean_of(mixture.sums.at(i, j + 1), scale));
     }
 }
 
@@ -247,8 +255,9 @@ template <int WIDTH> INLINE void attend(const AttentionParams &p) {
 
     /* The means pass through shared memory, so that they leave in whole runs. */
     SharedTile<WIDTH> &means = keys;
+    Rows mutes = rows_from(p, head, ATTENTION_MUTES, first_query, p.queries, 1);
     if (warp_has_queries)
-        write_means(means, mixture, p.rule, p.queries - first_query, flag);
+        write_means(means, mixture, p, mutes, flag);
     __syncthreads(); /* the means are whole */
     store_tile<WIDTH>(rows_from(p, head, ATTENTION_OUT, first_query, p.queries, p.value_width), means, flag);
 }

@@ -3,15 +3,16 @@
 
 #include "kernels/cuda/params.h"
 
-/* The matrices of one head. The last three may be absent. */
+/* The matrices of one head. All from the bias on may be absent. */
 typedef enum {
     ATTENTION_OUT,     /* [queries][value width] */
     ATTENTION_QUERIES, /* [queries][key width] */
     ATTENTION_KEYS,    /* [keys][key width] */
     ATTENTION_VALUES,  /* [keys][value width] */
-    ATTENTION_BIAS,    /* [queries][keys], as are the rest */
+    ATTENTION_BIAS,    /* [queries][keys], as are the next two */
     ATTENTION_SECOND_BIAS,
-    ATTENTION_MASK, /* of integers */
+    ATTENTION_MASK,  /* of integers */
+    ATTENTION_MUTES, /* [queries][1] integers; a query whose own is not 0 gets zeros */
     ATTENTION_MATRICES
 } AttentionMatrix;
 

@@ -19,7 +19,7 @@ KERNELS = {
 FAULTS = {
     "no barrier after the fetches": dropped_barrier("attention.cuh", "__pipeline_wait_prior(0);"),
     "no barrier before the next tile": dropped_barrier("attention.cuh", "p.keys - first_key);\n        }"),
-    "no barrier before the stores": dropped_barrier("attention.cuh", "first_query, flag);"),
+    "no barrier before the stores": dropped_barrier("attention.cuh", "mutes, flag);"),
     "no wait for the copies": changed("attention.cuh", "wait_prior(0)", "wait_prior(FAULT)", "copy in flight"),
     "a wrong block of keys": changed("attention.cuh", "key.pairs[2]", "key.pairs[2 - FAULT]"),
     "a wrong block of values": changed("attention.cuh", "value.pairs[1]", "value.pairs[1 + FAULT]"),

@@ -88,6 +88,21 @@ def test_attention_is_one_launch_after_one_product(gpu, style, others, tmp_path)
     assert launches_of(gpu, attention_alone(**style), tmp_path) == FUSED | others
 
 
+@pytest.mark.parametrize("hiding", ["causal", "mask"])
+def test_onnxs_own_attention(gpu, hiding, tmp_path):
+    """The mask hides every key from some queries."""
+    net = Transformer(Style())
+    net.opset = 23
+    parts = [net.token_linear(net.embedded, 16, width) for width in (32, 16, 16)]
+    if hiding == "mask":
+        marks = net.apply("Greater", net.input("marks", [1, 19, 19]), -0.5)
+        parts.append(net.apply("And", marks, np.arange(19)[:, None] % 4 != 1))
+    mixed = net.apply("Attention", *parts, q_num_heads=4, kv_num_heads=2, is_causal=hiding == "causal")
+    net.output("out", mixed)
+    ran = launches_of(gpu, net, tmp_path)
+    assert ran["attention"] == 1 and "matmul" not in ran
+
+
 def test_queries_from_other_tokens_keep_their_own_product(gpu, tmp_path):
     net = Transformer(Style(tokens=5))
     memory = net.token_linear(net.input("memory", [1, 70, 3]), 3, net.style.width)

@@ -142,6 +142,9 @@ static void attend_in_plain_loops(const Trial *trial) {
     for (float *weight = weights.data; weight < (float *)weights.data + shape_count(&shape); weight++)
         if (rule->allows_hidden_rows && isnan(*weight))
             *weight = 0;
+    if (trial->views[ATTENTION_MUTES].data)
+        plain_map(MAP_SELECT, &weights,
+                  (View[]){trial->views[ATTENTION_MUTES], everywhere(&(float){0}, &shape), weights}, 3);
     plain_matmul(&trial->views[ATTENTION_OUT], &weights, &trial->views[ATTENTION_VALUES]);
     free(weights.data);
     free(scores.data);
@@ -240,6 +243,18 @@ Test(gpu_attention, a_query_that_sees_no_key_is_flagged_or_gets_zeros) {
             set_number(&trial.numbers[ATTENTION_BIAS], HEADS * QUERIES * KEYS + key, -INFINITY);
         check_and_release(&trial, allows ? 0 : SECOND_POSITION, rounding);
     }
+}
+
+Test(gpu_attention, a_muted_query_gets_zeros_whatever_its_scores) {
+    enum { QUERIES = 70, KEYS = 9 };
+    int64_t mutes[QUERIES] = {[0] = 1, [9] = -1, [QUERIES - 1] = 1};
+    Trial trial;
+    prepare(&trial, (Case){QUERIES, KEYS, 8, 8, HEADS_APART, STORAGE_F32, 1, MASK_NONE});
+    set_number(&trial.numbers[ATTENTION_BIAS], 0, NAN);
+    trial.views[ATTENTION_MUTES] =
+        (View){mutes, ELEMENT_I64, {4, {POSITIONS, HEADS, QUERIES, KEYS}}, {0, 0, 1, 0}};
+    describe(&trial, ATTENTION_MUTES, (DeviceTensor){upload(mutes, sizeof mutes), 0, STORAGE_I64}, 0);
+    check_and_release(&trial, 0, rounding);
 }
 
 Test(gpu_attention_brief, what_fp16_cannot_hold_flags_only_its_own_position) {

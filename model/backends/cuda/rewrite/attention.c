@@ -150,6 +150,11 @@ static bool is_integer_zero(const Operand *operand) {
            *(const int64_t *)view->data == 0;
 }
 
+static bool zeroes_some_scores(const Match *match, const Step *select) {
+    return is_scalar(&select->in[1]) && scalar_of(&select->in[1]) == 0 &&
+           is_the_scores(match, &select->in[2]) && lies_as_scores(match, &select->out);
+}
+
 /* PyTorch follows the softmax of a masked attention with where(isnan(weights), 0, weights). */
 static void take_nan_guard(Match *match) {
     const Rewrite *rewrite = match->rewrite;
@@ -157,9 +162,8 @@ static void take_nan_guard(Match *match) {
     if (use->reads != 3 || use->reader == NO_STEP)
         return;
     const Step *select = &rewrite->plan.steps[use->reader];
-    if (!is_map(select, MAP_SELECT) || !is_scalar(&select->in[1]) || scalar_of(&select->in[1]) != 0 ||
-        !is_the_scores(match, &select->in[2]) || !lies_as_scores(match, &select->in[0]) ||
-        !lies_as_scores(match, &select->out))
+    if (!is_map(select, MAP_SELECT) || !zeroes_some_scores(match, select) ||
+        !lies_as_scores(match, &select->in[0]))
         return;
     const Step *negation = private_writer_of(rewrite, &select->in[0]);
     if (!is_map(negation, MAP_EQUAL) || !is_integer_zero(&negation->in[1]) ||
@@ -174,6 +178,18 @@ static void take_nan_guard(Match *match) {
     group_add(&match->group, negation);
     advance_to(match, select);
     match->group.fused.scores.allows_hidden_rows = true;
+}
+
+/* ONNX's Attention follows it with where(the query sees no key, 0, weights). */
+static void take_mutes(Match *match) {
+    const Step *select = only_reader_of(match->rewrite, match->last);
+    if (!is_map(select, MAP_SELECT) || !zeroes_some_scores(match, select))
+        return;
+    View mutes = view_broadcast(&select->in[0].view, &select->out.view.shape);
+    if (columns_of(&select->out) > 1 && mutes.strides[mutes.shape.rank - 1] != 0)
+        return;
+    group_set_operand(&match->group, ATTENTION_MUTES, &select->in[0], &select->out.view.shape);
+    advance_to(match, select);
 }
 
 /* If a copy, or for `*scale` a product with a constant, makes the operand only for us, this moves the
@@ -243,6 +259,7 @@ static bool find_attention(Match *match) {
     if (!take_steps_to_softmax(match))
         return false;
     take_nan_guard(match);
+    take_mutes(match);
     if (!take_mixing(match))
         return false;
     take_matrices(match, ATTENTION_QUERIES, product, product->in[0]);
