@@ -28,8 +28,8 @@ static const Candidate candidates[] = {
     {.products = PRODUCTS_INT16, .max_tile = 6, .needs_tile = 5, .share_of_tolerance = 0.15},
     {.products = PRODUCTS_INT16, .max_tile = 4, .needs_tile = 3, .share_of_tolerance = 0.4},
     {.products = PRODUCTS_INT16, .max_tile = 2, .share_of_tolerance = 0.4},
-    {.products = PRODUCTS_BF16, .share_of_tolerance = 0.4},
-    {.products = PRODUCTS_BF16X3, .share_of_tolerance = 0.6},
+    {.products = PRODUCTS_BF16, .share_of_tolerance = 0.5},
+    {.products = PRODUCTS_BF16X3, .share_of_tolerance = 0.3},
 };
 
 typedef struct {
