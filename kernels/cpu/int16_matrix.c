@@ -1,5 +1,6 @@
 #include "kernels/cpu/int16_matrix.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -19,17 +20,17 @@ void int16_find_balance(const float *weights, int64_t columns, int64_t inputs, i
         balance[k] = fmaxf(sqrtf(balance[k] / largest), least);
 }
 
-/* What one step of the integers is worth. It is not finite if a weight is not. */
-static double column_step(const float *weights, int64_t depth, const float *balance) {
+/* What one step of the integers is worth. It is not finite if a number is not. */
+static double step_for(const float *numbers, int64_t count) {
     double squares = 0;
-    double largest = 0;
-    for (int64_t k = 0; k < depth; k++) {
-        double size = fabs((double)weights[k] / balance[k]);
-        squares += size * size;
+    float largest = 0;
+    for (int64_t k = 0; k < count; k++) {
+        float size = fabsf(numbers[k]);
+        squares += (double)size * size;
         largest = size > largest ? size : largest;
     }
     double by_norm = sqrt(squares) / INT16_COLUMN_NORM;
-    double by_largest = largest / INT16_MAX;
+    double by_largest = (double)largest / INT16_MAX;
     return by_largest > by_norm ? by_largest : by_norm;
 }
 
@@ -39,18 +40,24 @@ static int16_t nearest_integer(double number) {
 
 void int16_pack_column(const Panels *panels, int64_t column, const float *weights, int64_t depth,
                        const float *balance, float *packed) {
+    assert(depth <= INT16_MAX_DEPTH);
+    float balanced[INT16_MAX_DEPTH + 1];
+    for (int64_t k = 0; k < depth; k++)
+        balanced[k] = weights[k] / balance[k];
+    balanced[depth] = 0; /* the other half of an odd depth's last word */
+
     int64_t words = int16_words(depth);
     float *to = packed + panels_index(panels, 0, column);
     int64_t stride = panels_index(panels, 1, column) - panels_index(panels, 0, column);
-    double step = column_step(weights, depth, balance);
+    double step = step_for(balanced, depth);
     to[words * stride] = (float)step;
     if (step == 0 || !isfinite(step))
         return;
 
+    double inverse = 1 / step;
     for (int64_t k = 0; k < words; k++) {
-        int16_t pair[2] = {nearest_integer(weights[k] / (balance[k] * step))};
-        if (k + words < depth)
-            pair[1] = nearest_integer(weights[k + words] / (balance[k + words] * step));
+        int16_t pair[2] = {nearest_integer(balanced[k] * inverse),
+                           nearest_integer(balanced[k + words] * inverse)};
         memcpy(to + k * stride, pair, sizeof pair);
     }
 }

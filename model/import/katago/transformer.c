@@ -90,14 +90,34 @@ static Tensor *angles_of(Network *network, const Tensor *frequencies) {
     return tensor;
 }
 
-/* Turns each pair of neighbouring channels. The first of all pairs come out before the second, which changes
- * no product of a query and a key. */
+/* Queries or keys. In the file, neighbouring channels turn together. Here the first of each pair lie in the
+ * first half of a head, so that vectors can load them. Queries and keys agree in that, so their products stay
+ * the same. */
+static Tensor *project_for_scores(Network *network, const Attention *attention, Tensor *tokens) {
+    Graph *graph = network->graph;
+    if (build_failed(graph))
+        return tokens;
+    int inputs = (int)tokens->shape.dims[tokens->shape.rank - 1];
+    Tensor *weights = read_matmul(network, inputs);
+    if (build_failed(graph))
+        return weights;
+
+    Shape shape = weights->shape;
+    int64_t width = attention->key_width;
+    if (attention->rotates && shape.dims[0] % width == 0) {
+        weights = build_reshape(graph, weights, &(Shape){4, {shape.dims[0] / width, width / 2, 2, inputs}});
+        weights = build_reshape(graph, build_transpose(graph, weights, (int[]){0, 2, 1, 3}), &shape);
+    }
+    return build_dense(graph, tokens, weights);
+}
+
+/* Turns each channel of a head's first half together with its partner in the second. */
 static Tensor *rotate(Graph *graph, Tensor *x, Tensor *cosines, Tensor *sines) {
     if (build_failed(graph))
         return x;
     int64_t pairs = x->shape.dims[3] / 2;
-    Tensor *first = build_slice(graph, x, -1, 0, pairs, 2);
-    Tensor *second = build_slice(graph, x, -1, 1, pairs, 2);
+    Tensor *first = build_slice(graph, x, -1, 0, pairs, 1);
+    Tensor *second = build_slice(graph, x, -1, pairs, pairs, 1);
     Tensor *parts[2];
     parts[0] = build_sub(graph, build_mul(graph, first, cosines), build_mul(graph, second, sines));
     parts[1] = build_add(graph, build_mul(graph, first, sines), build_mul(graph, second, cosines));
@@ -110,10 +130,11 @@ Tensor *apply_attention_block(Network *network, Tensor *tokens) {
     Attention attention = read_attention(&network->reader);
     int shared = attention.shared_heads;
     Tensor *normed = apply_rms_norm(network, tokens);
-    Tensor *queries =
-        build_with(graph, MAP_MUL, apply_matmul(network, normed), 1 / sqrt(attention.key_width));
+    Tensor *queries = build_with(graph, MAP_MUL, project_for_scores(network, &attention, normed),
+                                 1 / sqrt(attention.key_width));
     queries = split_heads(network, queries, shared, attention.query_heads, attention.key_width);
-    Tensor *keys = split_heads(network, apply_matmul(network, normed), shared, shared, attention.key_width);
+    Tensor *keys = split_heads(network, project_for_scores(network, &attention, normed), shared, shared,
+                               attention.key_width);
     Tensor *values =
         split_heads(network, apply_matmul(network, normed), shared, shared, attention.value_width);
     int mixed_width = attention.query_heads * attention.value_width;
