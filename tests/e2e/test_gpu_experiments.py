@@ -113,7 +113,8 @@ def test_a_faster_epilogue_follows_the_library(gpu, libraries, tower):
         ({"garbage": "epilogue"}, "epilogue is not used for batches of 1: it "),
         ({"refuse_launch": "epilogue"}, "epilogue is not used for batches of 1: cuLaunchKernel failed"),
         ({"refuse": "epilogue"}, "the GPU refuses the experimental epilogue kernels: cuFuncSetAttribute failed"),
-        ({"architecture": 75}, "the GPU refuses the experimental"),
+        # The sanitizers' builds have code for sm_80 alone.
+        pytest.param({"architecture": 75}, "the GPU refuses the experimental", marks=pytest.mark.release_only),
     ],
 )
 def test_an_epilogue_that_is_wrong_or_refused_leaves_the_standard_one(gpu, libraries, tower, settings, reason):

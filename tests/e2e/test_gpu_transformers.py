@@ -183,6 +183,7 @@ def one_block():
     return net
 
 
+@pytest.mark.release_only
 @pytest.mark.parametrize(("experiment", "other"), [("attention", "norm"), ("norm", "attention")])
 @pytest.mark.parametrize(
     ("setting", "reason"),
