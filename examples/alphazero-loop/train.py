@@ -29,6 +29,7 @@ MATCH_GAMES = 1000
 FIRST_CHECKPOINT_STEPS = 150
 CHECKPOINT_GROWTH = 1.5
 LEAST_PATIENCE_STEPS = 2000
+LEAST_SETBACK_ELO = 2
 
 
 class Checkpoint(NamedTuple):
@@ -149,6 +150,11 @@ class Run:
             commands.running("selfplay", self.model, "--out", shards, *flags) as actors,
         ):
             self.learn(actors, Path(shards))
+
+        # A run that stalls ends at a high learning rate, so its last steps can undo some of what it had learnt.
+        if self.history[-1].elo < self.best.elo - LEAST_SETBACK_ELO:
+            shutil.copyfile(self.options.folder / self.best.file, self.model)
+            print(f"The last checkpoint is weaker, so {self.best.file} takes its place.")
 
 
 def plot(history: list[Checkpoint], title: str, path: Path) -> None:
