@@ -16,7 +16,8 @@ typedef struct {
 } Command;
 
 static const Command commands[] = {
-    {"serve", "[PATH...]", "Serve networks, folders of them, or else the built-in Connect Four network",
+    {"serve", "[PATH...]",
+     "Serve networks, folders of them, Triton repositories or NAME=PATH, or else the built-in Connect Four",
      "serve checkpoints/ --watch", FOR_SERVE, 0, INT_MAX, command_serve},
     {"eval", "MODEL [FILE]", "Answer /evaluate bodies (one, or JSON Lines) from a file or standard input",
      "eval net.onnx positions.jsonl", FOR_EVAL, 1, 2, command_eval},
