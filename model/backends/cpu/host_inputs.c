@@ -1,5 +1,6 @@
 #include "model/backends/cpu/host_inputs.h"
 
+#include "base/integers.h"
 #include "kernels/cpu/conv.h"
 #include "kernels/cpu/strided.h"
 #include "model/plan/layout.h"
@@ -62,11 +63,19 @@ const void *host_first_operand(const HostGroup *group, int64_t position) {
            operand->start * element_bytes(operand->view.element);
 }
 
+/* A transposition reads in an order that the processor cannot foresee, and the record is seldom in cache. */
+static void prefetch(const char *from, int64_t bytes) {
+    enum { LINE_BYTES = 64, MOST_BYTES = 128 << 10 };
+    for (int64_t offset = 0; offset < min_i64(bytes, MOST_BYTES); offset += LINE_BYTES)
+        __builtin_prefetch(from + offset, 0, 2);
+}
+
 static void copy_from_record(const HostGroup *group, int64_t position) {
     const Step *step = &group->plan->steps[0];
     View out = host_view(group, &step->out, position);
     View in = step->in[0].view;
     in.data = (void *)host_first_operand(group, position);
+    prefetch(in.data, shape_count(&in.shape) * element_bytes(in.element));
     if (!strided_copy(&out, &in))
         plain_copy(&out, &in);
 }
