@@ -64,12 +64,15 @@ CacheKey cache_key(const CacheSecret *secret, const Model *model, const Slot *sl
     struct {
         CacheKey input, mask, picks;
         uint64_t wanted, wants_probabilities, generation;
-        uint64_t columns; /* boards of 9x13 and 13x9 have inputs of one length */
+        uint32_t precision, products; /* one file may be loaded in two ways, as for a match */
+        uint64_t columns;             /* boards of 9x13 and 13x9 have inputs of one length */
         char version[VERSION_LENGTH];
     } parts = {.input = hash_input(secret, slot->input, record_input_bytes(model->graph)),
                .wanted = slot->wanted,
                .wants_probabilities = slot->wants_probabilities,
-               .generation = placement_generation(model->placement)};
+               .generation = placement_generation(model->placement),
+               .precision = model->precision,
+               .products = model->engine.setup.products};
     if (model->board)
         parts.columns = (uint64_t)model->board->game->columns;
     if (slot->allowed)

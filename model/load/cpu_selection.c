@@ -165,6 +165,7 @@ static bool compile_and_check(Model *model, const ModelOptions *options, Backend
 }
 
 bool selection_start_engine(Model *model, const ModelOptions *options, Error *error) {
+    model->precision = options->precision;
     BackendSetup setup = {
         .graph = model->graph, .pool = options->pool, .isa = options->isa, .max_batch = options->max_batch};
     if (options->backend == &backend_reference)

@@ -66,6 +66,7 @@ struct Model {
     Roles roles;
     Board *board; /* or NULL */
     Notes notes;
+    Precision precision;  /* that was asked for */
     Engine engine;        /* on the CPU; see placement.h */
     Placement *placement; /* NULL if no GPU is to be had */
     void (*destroy_placement)(Placement *placement);

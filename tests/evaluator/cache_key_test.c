@@ -50,3 +50,15 @@ Test(cache_key, it_depends_on_the_secret) {
     cr_assert(compare_keys(&keys[0], &keys[1]) == 0 && compare_keys(&keys[0], &keys[2]) != 0);
     model_release(model);
 }
+
+Test(cache_key, one_version_in_two_precisions_shares_no_answers) {
+    Model *model = empty_model("a", &(Shape){1, {FLOATS}});
+    CacheKey usual = key_of(model, 1);
+    model->engine.setup.products = PRODUCTS_INT16;
+    CacheKey in_integers = key_of(model, 1);
+    model->engine.setup.products = PRODUCTS_FP32;
+    model->precision = PRECISION_FP32;
+    CacheKey never_in_fp16 = key_of(model, 1);
+    cr_assert(compare_keys(&usual, &in_integers) != 0 && compare_keys(&usual, &never_in_fp16) != 0);
+    model_release(model);
+}
