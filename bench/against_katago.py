@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gtp_engine import GtpEngine
 from programs import BUILD
-from report import Report, counted, table
+from report import ENGINE_PRECISION_NOTE, Report, counted, table
 from turns import Settings, median_ratio
 
 GAMES, SIDE, KOMI = 100, 9, 7
@@ -103,7 +103,8 @@ def visits_a_second(settings: Settings) -> Report:
     if reason := why_skipped(settings):
         return Report("", [reason])
     rows = [speed_row(network, threads, settings) for network in settings.go_networks for threads in settings.threads]
-    return Report(table(["Network", "With", "Our visits a second", "KataGo's", "Ratio"], rows), [describe_katago()])
+    columns = ["Network", "With", "Our visits a second", "KataGo's", "Ratio"]
+    return Report(table(columns, rows), [describe_katago(), ENGINE_PRECISION_NOTE])
 
 
 def play(players: list[GtpEngine], opening: list[str], referee: GtpEngine, clocks: dict[GtpEngine, list[float]]) -> str:
@@ -150,4 +151,6 @@ def games(settings: Settings) -> Report:
     times = [f"{statistics.mean(seconds) * 1000:.0f} ms" for seconds in clocks.values()]
     row = [short_name(network), *(str(results[ending]) for ending in endings), *times]
     note = f"Each was given {settings.seconds:g} s a move. {describe_katago()}"
-    return Report(table(["Network", *endings, "Our mean time a move", "KataGo's"], [row]), [note])
+    return Report(
+        table(["Network", *endings, "Our mean time a move", "KataGo's"], [row]), [note, ENGINE_PRECISION_NOTE]
+    )

@@ -9,7 +9,7 @@ from pathlib import Path
 import chess
 from chess.engine import EngineError, EngineTerminatedError, Limit, SimpleEngine
 from programs import BUILD
-from report import Report, table
+from report import ENGINE_PRECISION_NOTE, Report, table
 from turns import Settings
 
 NETWORK = "chess-lc0-maia1900"
@@ -89,4 +89,4 @@ def against_stockfish(settings: Settings) -> Report:
     row = [NETWORK, *(str(tally.endings[ending]) for ending in endings), f"{tally.least_clock * 1000:.0f} ms"]
     clock = f"{settings.seconds:g} s and {settings.seconds / INCREMENTS_IN_CLOCK:g} s a move"
     note = f"{GAMES} games at {clock}, against {opponent} held to {STOCKFISH_ELO} Elo. We made {tally.moves:,} moves."
-    return Report(table(["Network", *endings, "Least on our clock"], [row]), [note])
+    return Report(table(["Network", *endings, "Least on our clock"], [row]), [note, ENGINE_PRECISION_NOTE])

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 Bars = dict[str, dict[str, float]]  # by network, then by runtime
 
+ENGINE_PRECISION_NOTE = "Our engine uses its default precision, `fast`."
+
 
 @dataclass(frozen=True)
 class Report:
