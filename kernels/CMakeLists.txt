@@ -23,9 +23,9 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set_source_files_properties(cpu/simd/isa_neon.c PROPERTIES COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
 
-# Unrolled for every tile, these would take most of a sanitizer's build. One copy of each body makes the same accesses.
+# Unrolled for every tile, these would take most of ASan's build. One copy of each body makes the same accesses.
 set(vector_sources cpu/simd/isa_portable.c cpu/simd/isa_avx2.c cpu/simd/isa_avx512.c)
-if(BOARDEVAL_SANITIZE)
+if(BOARDEVAL_SANITIZE MATCHES "address")
   set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -DKERNELS_UNSPECIALISED)
 endif()
 # The asan preset has them under UBSan.

@@ -31,11 +31,19 @@ static bool passes(const TestEntry *test) {
     return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
+/* The arguments name suites to leave out. */
+static bool is_left_out(const TestEntry *test, int count, char **arguments) {
+    for (int i = 1; i < count; i++)
+        if (strcmp(test->suite, arguments[i]) == 0)
+            return true;
+    return false;
+}
+
 int main(int count, char **arguments) {
     int passed = 0;
     int failed = 0;
     for (const TestEntry *test = entries; test; test = test->next) {
-        if (!test->name || (count > 1 && strcmp(test->suite, arguments[1]) == 0))
+        if (!test->name || is_left_out(test, count, arguments))
             continue;
         if (passes(test)) {
             passed++;
