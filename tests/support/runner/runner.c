@@ -1,5 +1,5 @@
 /* Runs each test in a process of its own, as Criterion does. A race makes that process fail.
- * An argument names a suite to leave out. */
+ * Arguments name suites to leave out. */
 #include "tests/support/runner/criterion/criterion.h"
 
 #include <sys/wait.h>
@@ -31,7 +31,6 @@ static bool passes(const TestEntry *test) {
     return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
-/* The arguments name suites to leave out. */
 static bool is_left_out(const TestEntry *test, int count, char **arguments) {
     for (int i = 1; i < count; i++)
         if (strcmp(test->suite, arguments[i]) == 0)
