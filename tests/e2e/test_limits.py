@@ -52,7 +52,12 @@ def test_the_clock_stops_while_the_server_computes(slow):
 
 def test_unfinished_requests_share_a_budget_that_spares_small_ones(small):
     with Server(small, "--max-pending-mb=8") as server:
-        with start_request(server, 7 << 20, b" " * (6 << 20)):
+        # A small request fills the last of the share. A large one would be refused if a scrape's reply were in flight.
+        last = 32 << 10
+        with contextlib.ExitStack() as unfinished:
+            unfinished.enter_context(start_request(server, 7 << 20, b" " * ((6 << 20) - last)))
+            wait_until(lambda: server.metrics()["pending_bytes"] == (6 << 20) - last)
+            unfinished.enter_context(start_request(server, 2 * last, b" " * last))
             wait_until(lambda: server.metrics()["pending_bytes"] == 6 << 20)
             status, reply = server.request("POST", "/evaluate", b" " * (1 << 20) + harness.encode({"input": board(0)}))
             assert (status, reply["error"]["code"], server.headers["Retry-After"]) == (503, "no_memory", "1")
