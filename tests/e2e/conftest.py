@@ -23,6 +23,8 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
     items[:] = filter(applies, items)
+    # The longest test by far goes first, or the other workers would end up waiting for it.
+    items.sort(key=lambda item: item.name != "test_node_tests")
 
 
 @pytest.fixture(scope="session")
