@@ -1,5 +1,6 @@
 #include "model/load/agreement.h"
 
+#include "base/integers.h"
 #include "model/load/probes.h"
 #include "model/roles/heads.h"
 
@@ -91,5 +92,21 @@ bool agreement_of_probes(const Model *model, const Probes *expected, const Probe
             differences->integers |= differing_integers(model->graph, right, &got->slots[i]);
     }
     free(policies);
+    return true;
+}
+
+bool agreement_of_engine(const Model *model, const Engine *engine, const Probes *expected, const Probes *got,
+                         Differences *differences, Error *error) {
+    const int64_t counts[] = {1, got->count};
+    for (int run = 0; run < COUNT_OF(counts); run++) {
+        Probes batch = *got;
+        batch.count = counts[run];
+        for (int64_t i = 0; i < batch.count; i++)
+            batch.slots[i].random_state = 0; /* as in new probes, so that it draws the expected numbers */
+        if (!probes_run(&batch, engine, error))
+            return false;
+        if (!agreement_of_probes(model, expected, &batch, differences, error))
+            return false;
+    }
     return true;
 }

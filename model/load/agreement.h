@@ -17,4 +17,9 @@ typedef struct {
 bool agreement_of_probes(const Model *model, const Probes *expected, const Probes *got,
                          Differences *differences, Error *error);
 
+/* Runs `got` on the engine, the first position alone and then all as a batch, since they take different
+ * kernels. Adds the differences of both runs. */
+bool agreement_of_engine(const Model *model, const Engine *engine, const Probes *expected, const Probes *got,
+                         Differences *differences, Error *error);
+
 double agreement_tolerance(Precision precision);

@@ -62,15 +62,6 @@ static bool is_worth_trying(const Model *model, const ModelOptions *options, con
     return narrowed.layers > 0 && narrowed.largest_tile >= candidate->needs_tile;
 }
 
-/* Runs the first `count` positions as one batch. */
-static bool run_probes(const Probes *probes, int64_t count, const Engine *engine, Error *error) {
-    Probes batch = *probes;
-    batch.count = count;
-    for (int64_t i = 0; i < count; i++)
-        batch.slots[i].random_state = 0; /* so that every engine draws the same numbers */
-    return probes_run(&batch, engine, error);
-}
-
 static bool create_probes(const Model *model, Probes *probes, Error *error) {
     int64_t count = probes_affordable_batch(model->graph);
     if (!probes_create(probes, model->graph, &model->roles, count, count, ALL_RESULTS, error))
@@ -83,21 +74,7 @@ static bool start_trial(Trial *trial, Error *error) {
         return false;
     if (!create_probes(trial->model, &trial->wide, error))
         return false;
-    return run_probes(&trial->wide, trial->wide.count, &trial->model->engine, error);
-}
-
-/* From one position alone and from a batch, since they take different tiles. */
-static bool measure(const Trial *trial, const Engine *engine, Differences *found, Error *error) {
-    const int64_t counts[] = {1, trial->got.count};
-    for (int i = 0; i < COUNT_OF(counts); i++) {
-        Probes batch = trial->got;
-        batch.count = counts[i];
-        if (!run_probes(&batch, batch.count, engine, error))
-            return false;
-        if (!agreement_of_probes(trial->model, &trial->wide, &batch, found, error))
-            return false;
-    }
-    return true;
+    return probes_run(&trial->wide, &trial->model->engine, error);
 }
 
 /* Says why not in `error`. */
@@ -117,7 +94,7 @@ static bool is_close_enough(const Trial *trial, const Candidate *candidate, cons
 static bool keep_best_time(const Trial *trial, int64_t count, const Engine *engine, int64_t *best_ns,
                            Error *error) {
     int64_t start_ns = clock_now_ns();
-    if (!run_probes(&trial->got, count, engine, error))
+    if (!engine_run(engine, &(Batch){.slots = trial->got.slots, .count = count}, error))
         return false;
     *best_ns = min_i64(*best_ns, clock_now_ns() - start_ns);
     return true;
@@ -174,7 +151,7 @@ static bool try_candidate(Trial *trial, const Candidate *candidate, Engine *engi
     if (!engine_start(engine, &backend_cpu, &setup, error))
         return false;
     Differences found = {0};
-    if (!measure(trial, engine, &found, error))
+    if (!agreement_of_engine(trial->model, engine, &trial->wide, &trial->got, &found, error))
         return false;
 
     if (!is_close_enough(trial, candidate, &found, &trial->failures[candidate->products]))

@@ -25,19 +25,6 @@ static const struct {
     {&backend_cpu, 0, 1},   {&backend_blas, 0, 1},
 };
 
-/* Runs the first `count` of `got` as one batch. */
-static bool measure_batch(const Model *model, const Probes *expected, const Probes *got, int64_t count,
-                          Differences *differences, Error *error) {
-    Probes batch = *got;
-    batch.count = count;
-    for (int64_t i = 0; i < count; i++)
-        batch.slots[i].random_state = 0; /* as the baseline's was, so that it draws the same numbers */
-    if (!probes_run(&batch, &model->engine, error))
-        return false;
-    return agreement_of_probes(model, expected, &batch, differences, error);
-}
-
-/* From one position alone and from a batch. */
 static bool measure(const Model *model, const Probes *expected, Differences *differences, Error *error) {
     int64_t count = probes_affordable_batch(model->graph);
     Probes got;
@@ -45,9 +32,7 @@ static bool measure(const Model *model, const Probes *expected, Differences *dif
     if (ok)
         ok = probes_write_for_model(&got, model, DISTINCT_PROBES, error);
     if (ok)
-        ok = measure_batch(model, expected, &got, 1, differences, error);
-    if (ok)
-        ok = measure_batch(model, expected, &got, count, differences, error);
+        ok = agreement_of_engine(model, &model->engine, expected, &got, differences, error);
     probes_clear(&got);
     return ok;
 }
