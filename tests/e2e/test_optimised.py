@@ -130,6 +130,30 @@ def test_blocks_of_another_processor(block, tmp_path):
     harness.assert_close(reply["outputs"]["y"], peer(feed)["y"])
 
 
+@pytest.mark.parametrize("channels", [4, 8, 24, 32])
+def test_pooling_and_upsampling_need_no_block(channels, tmp_path):
+    plain, blocked = Network(), Network()
+    x = plain.apply("MaxPool", plain.input("x", ["batch", channels, 4, 4]), kernel_shape=[2, 2])
+    plain.output("y", plain.apply("Resize", x, "", [1.0, 1, 2, 2], mode="linear"))
+    x = blocked.apply("ReorderInput", blocked.input("x", ["batch", channels, 4, 4]), domain=BLOCKED)
+    x = blocked.apply("MaxPool", x, kernel_shape=[2, 2], domain=BLOCKED)
+    upsampling = {"scales": [1, 1, 2, 2], "mode": "linear", "coordinate_transformation_mode": "half_pixel"}
+    x = blocked.apply("Upsample", x, **upsampling, domain=BLOCKED)
+    blocked.output("y", blocked.apply("ReorderOutput", x, channels=channels, domain=BLOCKED))
+    peer = harness.Peer(save(plain, tmp_path / "plain.onnx"))
+    feed = peer.random_feed(plain.random)
+    reply = harness.evaluate(save(blocked, tmp_path / "net.onnx"), {"inputs": feed, "outputs": ["y"]})
+    harness.assert_close(reply["outputs"]["y"], peer(feed)["y"])
+
+
+def test_a_block_that_another_operator_would_see_is_not_guessed(tmp_path):
+    net = Network()
+    x = net.apply("ReorderInput", net.input("x", ["batch", 16, 4, 4]), domain=BLOCKED)
+    x = net.apply("Mul", x, net.weights(1, 16, 4, 4))
+    net.output("y", net.apply("ReorderOutput", x, channels=16, domain=BLOCKED))
+    assert "ORT_ENABLE_EXTENDED" in harness.refusal(save(net, tmp_path / "net.onnx"))
+
+
 def test_an_unknown_block_is_not_guessed(tmp_path):
     _, blocked = blocked_conv(8, outputs=16)
     assert "ORT_ENABLE_EXTENDED" in harness.refusal(save(blocked, tmp_path / "net.onnx"))

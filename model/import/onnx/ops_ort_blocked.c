@@ -11,8 +11,12 @@
 /* The vector width of the processor that saved the file. The file does not state it. */
 enum { NARROW_BLOCK = 8, WIDE_BLOCK = 16 };
 
+static bool is_blocked(const Onnx__Node *node) {
+    return strcmp(node->domain, "com.microsoft.nchwc") == 0;
+}
+
 static bool is_blocked_operator(const Onnx__Node *node, const char *name) {
-    return strcmp(node->domain, "com.microsoft.nchwc") == 0 && strcmp(node->op_type, name) == 0;
+    return is_blocked(node) && strcmp(node->op_type, name) == 0;
 }
 
 /* NULL if the node is no convolution. */
@@ -60,6 +64,40 @@ static int64_t block_shown_by(const Scope *scope, const Onnx__Node *node) {
     return 0;
 }
 
+static bool reads_blocked_image(const Scope *scope, const Onnx__Node *node) {
+    for (size_t i = 0; i < node->n_inputs; i++) {
+        const Binding *input = scope_find(scope, node->inputs[i]);
+        if (!input || input->origin != FROM_NODE)
+            continue;
+        const Onnx__Node *source = scope->proto->nodes[input->node];
+        if (is_blocked(source) && !is_blocked_operator(source, "ReorderOutput"))
+            return true;
+    }
+    return false;
+}
+
+static bool has_inner_scope(const Scope *scope, const Onnx__Node *node) {
+    for (size_t i = 0; i < node->n_attributes; i++)
+        if (node->attributes[i]->has_graph)
+            return true;
+    return onnx_find_function(scope->import->weights.file, node) != NULL;
+}
+
+/* Pooling and upsampling treat each channel alone, so a file that blocks its images only for those
+ * gives the same answer with either block. */
+static bool either_block_will_do(const Scope *scope) {
+    if (scope->depth > 0)
+        return false;
+    for (size_t i = 0; i < scope->proto->n_nodes; i++) {
+        const Onnx__Node *node = scope->proto->nodes[i];
+        if (is_blocked_operator(node, "Conv") || has_inner_scope(scope, node))
+            return false;
+        if (!is_blocked(node) && reads_blocked_image(scope, node))
+            return false;
+    }
+    return true;
+}
+
 static int64_t channel_block(Lowering *node) {
     const Scope *scope = node->scope;
     Import *import = scope->import;
@@ -67,6 +105,8 @@ static int64_t channel_block(Lowering *node) {
         return NARROW_BLOCK;
     for (size_t i = 0; i < scope->proto->n_nodes && !import->channel_block; i++)
         import->channel_block = block_shown_by(scope, scope->proto->nodes[i]);
+    if (!import->channel_block && either_block_will_do(scope))
+        import->channel_block = NARROW_BLOCK;
     if (import->channel_block)
         return import->channel_block;
 
