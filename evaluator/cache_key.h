@@ -2,7 +2,7 @@
  * given. The secret is drawn at start, so a client cannot craft two positions that collide. */
 #pragma once
 
-#include "model/load/model.h"
+#include "model/model.h"
 
 typedef struct {
     uint64_t words[2];

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/integers.h"
 #include "evaluator/placement_state.h"
-#include "model/load/gpu_probing.h"
+#include "model/check/gpu_probing.h"
 #include "model/load/loader.h"
 
 #include <stdio.h>

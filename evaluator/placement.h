@@ -6,7 +6,7 @@
 #pragma once
 
 #include "model/backends/cuda/kernel_choice.h"
-#include "model/load/model.h"
+#include "model/model.h"
 
 /* Does model_load, and puts the model on the GPU if it can. That it cannot is a failure only for a named
  * backend. */

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/integers.h"
 #include "base/random.h"
-#include "model/load/agreement.h"
-#include "model/load/probes.h"
+#include "model/check/agreement.h"
+#include "model/probes.h"
 
 #include <math.h>
 #include <stdlib.h>

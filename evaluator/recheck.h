@@ -4,7 +4,7 @@
  * The thread that finishes GPU batches only copies a position out, and another does the rest. */
 #pragma once
 
-#include "model/load/model.h"
+#include "model/model.h"
 
 #include <pthread.h>
 

@@ -5,7 +5,7 @@
  * beside the latest. */
 #pragma once
 
-#include "model/load/model.h"
+#include "model/model.h"
 
 static inline bool model_takes_any_size(const Model *model) {
     return model->recipe != NULL;

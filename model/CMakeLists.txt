@@ -45,11 +45,13 @@ add_library(model STATIC
   roles/assign.c roles/assign_heads.c roles/extras.c roles/families.c roles/final_ops.c roles/guess.c roles/heads.c roles/names.c
   roles/roles.c roles/tokens.c
 
-  load/agreement.c load/backend_list.c load/cpu_narrowing.c load/cpu_selection.c load/formats.c load/gpu_probing.c
-  load/expected.c load/folding_check.c load/gpu_selection.c load/played_probes.c load/probes.c
+  guesses.c model.c probes.c
 
-  load/board_fit.c load/builtin/builtin.c load/confirm.c load/fixed_batch.c load/guesses.c
-  load/endgames.c load/head_test.c load/loader.c load/model.c load/value_readings.c)
+  check/agreement.c check/confirm.c check/endgames.c check/expected.c check/fixed_batch.c check/folding_check.c
+  check/gpu_probing.c check/head_test.c check/played_probes.c check/value_readings.c
+
+  load/backend_list.c load/board_fit.c load/builtin/builtin.c load/cpu_narrowing.c load/cpu_selection.c
+  load/formats.c load/gpu_selection.c load/loader.c)
 set(builtin ${CMAKE_CURRENT_SOURCE_DIR}/load/builtin)
 set_source_files_properties(load/builtin/builtin.c PROPERTIES OBJECT_DEPENDS
   "${builtin}/connect4.onnx;${builtin}/connect4.json")

@@ -23,6 +23,8 @@ LAYERS = [
     "model/manifest",
     "model/import",
     "model/roles",
+    "model",
+    "model/check",
     "model/load",
     "evaluator",
     "search",
@@ -44,7 +46,8 @@ def find_includes(root: Path) -> Iterator[Include]:
 
 
 def layer_of(path: Path) -> int | None:
-    return next((index for index, layer in enumerate(LAYERS) if path.is_relative_to(layer)), None)
+    """That of the nearest folder that is listed."""
+    return next((LAYERS.index(str(folder)) for folder in path.parents if str(folder) in LAYERS), None)
 
 
 def is_compiled_base(root: Path, header: Path) -> bool:

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "evaluator/evaluator.h"
+#include "search/network.h"
 #include "search/ranking.h"
 
 typedef enum { METHOD_PUCT, METHOD_GUMBEL } SearchMethod;
@@ -41,9 +42,6 @@ typedef struct {
     MoveList allowed;     /* some of the legal moves; with no `moves`, all of them */
     const Input *tensors; /* the inputs that no encoder writes, the same for every leaf; or NULL */
 } SearchRoot;
-
-/* Refuses a model that cannot be searched, and says what its manifest lacks. */
-bool search_accepts(const Model *model, Error *error);
 
 typedef struct Search Search;
 

@@ -3,7 +3,7 @@
  * They are a stored format. Arrays may be added, but one that changes its meaning needs a new format. */
 #pragma once
 
-#include "model/load/model.h"
+#include "model/model.h"
 #include "search/game_record.h"
 
 enum { SHARD_FORMAT = 1 };

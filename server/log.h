@@ -1,7 +1,7 @@
 /* Messages for the operator, on standard error. */
 #pragma once
 
-#include "model/load/model.h"
+#include "model/model.h"
 
 typedef enum { LOG_ERROR, LOG_WARNING, LOG_INFO, LOG_DEBUG } LogLevel;
 

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/integers.h"
 #include "model/backends/cpu/host_methods.h"
-#include "model/load/agreement.h"
-#include "model/load/played_probes.h"
+#include "model/check/agreement.h"
+#include "model/check/played_probes.h"
 
 #include <math.h>
 #include <stdlib.h>

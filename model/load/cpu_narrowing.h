@@ -2,7 +2,7 @@
  * they are close enough and quicker. */
 #pragma once
 
-#include "model/load/model.h"
+#include "model/model.h"
 
 /* The model's engine has passed its check, and is what the others are held to. It stays if none is better,
  * which is no failure. */

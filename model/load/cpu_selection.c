@@ -1,11 +1,11 @@
 #include "model/load/cpu_selection.h"
 
 #include "base/integers.h"
+#include "model/check/agreement.h"
+#include "model/check/expected.h"
+#include "model/check/played_probes.h"
 #include "model/graph/passes.h"
-#include "model/load/agreement.h"
 #include "model/load/cpu_narrowing.h"
-#include "model/load/expected.h"
-#include "model/load/played_probes.h"
 
 #include <math.h>
 #include <stdlib.h>

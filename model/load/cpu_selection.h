@@ -2,7 +2,7 @@
  * alone and in a batch. */
 #pragma once
 
-#include "model/load/model.h"
+#include "model/model.h"
 
 /* Fuses the graph, makes the plan and starts the engine. */
 bool selection_start_engine(Model *model, const ModelOptions *options, Error *error);

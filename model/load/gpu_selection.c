@@ -1,7 +1,7 @@
 #include "model/load/gpu_selection.h"
 
 #include "base/integers.h"
-#include "model/load/gpu_probing.h"
+#include "model/check/gpu_probing.h"
 
 #include <inttypes.h>
 #include <math.h>

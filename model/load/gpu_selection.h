@@ -2,8 +2,8 @@
 #pragma once
 
 #include "model/backends/cuda/kernel_choice.h"
-#include "model/load/model.h"
-#include "model/load/probes.h"
+#include "model/model.h"
+#include "model/probes.h"
 
 typedef struct {
     Engine engine;

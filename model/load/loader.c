@@ -1,13 +1,13 @@
 #include "model/load/loader.h"
 
+#include "model/check/confirm.h"
+#include "model/check/fixed_batch.h"
+#include "model/check/folding_check.h"
+#include "model/check/head_test.h"
 #include "model/load/board_fit.h"
 #include "model/load/builtin/builtin.h"
-#include "model/load/confirm.h"
 #include "model/load/cpu_selection.h"
-#include "model/load/fixed_batch.h"
-#include "model/load/folding_check.h"
 #include "model/load/formats.h"
-#include "model/load/head_test.h"
 #include "model/roles/assign.h"
 #include "model/roles/extras.h"
 

@@ -1,7 +1,7 @@
 /* From a network's files to a checked model, ready to compute on the CPU. */
 #pragma once
 
-#include "model/load/model.h"
+#include "model/model.h"
 
 /* Reads the file, its manifest and its external data, and records them in `sources`, even if it
  * fails. The error names the file. */

@@ -1,7 +1,7 @@
 /* A model as /models and `inspect` show it. These return a new reference, or NULL without memory. */
 #pragma once
 
-#include "model/load/model.h"
+#include "model/model.h"
 
 json_t *describe_model(const Model *model);
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "evaluator/job.h"
-#include "model/load/guesses.h"
+#include "model/guesses.h"
 #include "server/api/allowed.h"
 #include "server/api/game_reader.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json_fields.h"
-#include "model/load/model.h"
+#include "model/model.h"
 #include "server/api/tensor_reader.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/integers.h"
 #include "evaluator/placement.h"
-#include "model/load/probes.h"
+#include "model/probes.h"
 #include "server/cli/commands.h"
 #include "server/log.h"
 

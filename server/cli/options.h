@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "search/elo.h"
 #include "server/api/search_limits.h"
-#include "server/http/rates.h"
+#include "server/keys/rates.h"
 
 #include <stdio.h>
 

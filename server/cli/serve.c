@@ -9,8 +9,8 @@
 #include "server/cli/commands.h"
 #include "server/cli/signals.h"
 #include "server/http/listener.h"
-#include "server/http/routes.h"
 #include "server/log.h"
+#include "server/routes/routes.h"
 
 #include <malloc.h>
 

@@ -1,7 +1,7 @@
 /* The file of `--sgf`, to which `selfplay` and `match` add each game of Go as it ends. */
 #pragma once
 
-#include "model/load/model.h"
+#include "model/model.h"
 #include "search/game_record.h"
 
 /* Zeros are no file, and then nothing is written. */

@@ -1,6 +1,6 @@
 #include "server/http/access.h"
 
-#include "server/http/keys.h"
+#include "server/keys/keys.h"
 #include "server/log.h"
 
 #include <ctype.h>

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/error.h"
-#include "server/http/allowances.h"
 #include "server/http/event_stream.h"
 #include "server/json/text_buffer.h"
+#include "server/keys/allowances.h"
 
 #include <limits.h>
 

@@ -2,7 +2,7 @@
  * version that it found until it is answered. */
 #pragma once
 
-#include "model/load/model.h"
+#include "model/model.h"
 
 typedef struct Registry Registry;
 

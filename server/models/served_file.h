@@ -1,7 +1,7 @@
 /* One served file: loading it without catching its writer halfway, and when to load it again. */
 #pragma once
 
-#include "model/load/model.h"
+#include "model/model.h"
 #include "server/models/model_argument.h"
 
 typedef struct ServedFile {

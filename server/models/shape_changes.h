@@ -1,7 +1,7 @@
 /* How a model's inputs and outputs differ between two versions, since its clients must then follow. */
 #pragma once
 
-#include "model/load/model.h"
+#include "model/model.h"
 
 typedef struct {
     char text[1024]; /* printable, and empty if nothing changed */

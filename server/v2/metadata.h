@@ -1,7 +1,7 @@
 /* What the Open Inference Protocol says of the server and its models. Each returns a new reference. */
 #pragma once
 
-#include "model/load/model.h"
+#include "model/model.h"
 
 #include <jansson.h>
 

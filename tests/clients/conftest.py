@@ -1,3 +1,6 @@
+import asyncio
+
+import boardeval
 import harness
 import pytest
 from sample_networks import write_sample_networks
@@ -31,3 +34,23 @@ def expected(models):
 def scripted():
     with ScriptedServer() as server:
         yield server
+
+
+class Awaiting:
+    """An AsyncClient that is called as a Client is."""
+
+    def __init__(self, client, runner):
+        self.client, self.runner = client, runner
+
+    def __getattr__(self, name):
+        return lambda *arguments, **keywords: self.runner.run(getattr(self.client, name)(*arguments, **keywords))
+
+
+@pytest.fixture(params=["blocking", "asyncio"])
+def connect(request):
+    with asyncio.Runner() as runner:
+
+        def make_async(*arguments, **keywords):
+            return Awaiting(boardeval.AsyncClient(*arguments, **keywords), runner)
+
+        yield boardeval.Client if request.param == "blocking" else make_async

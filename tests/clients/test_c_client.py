@@ -3,24 +3,16 @@
 import re
 import shlex
 import socket
-import subprocess
 
 import harness
 import networks
 import numpy as np
 import pytest
+from c_programs import run
 from harness import assert_close, board
 from scripted_server import BUSY, CUT_SHORT, DROP, HANG, WHO
 
 ANSWER = (200, {"results": [{"value": 0.5}], **WHO})
-
-
-def run(program, *arguments, stdin=b"", status=0, **variables):
-    command = [harness.BINARY.parent / program if program.startswith(("c_client", "example")) else program, *arguments]
-    environment = harness.environment(**variables)
-    done = subprocess.run(list(map(str, command)), input=stdin, capture_output=True, env=environment, timeout=120)
-    assert done.returncode == status, done.stderr.decode()
-    return (done.stderr if status else done.stdout).decode()
 
 
 def drive(url, scenario, stdin=b""):

@@ -7,8 +7,8 @@ import boardeval
 import harness
 import numpy as np
 import pytest
+from c_programs import run
 from scripted_server import BUSY, WHO
-from test_c_client import run
 
 ENDLESS = {"moves": "44", "time_ms": 500_000}
 BEST = {"move": "a", "visits": 2, "prior": 1, "value": 0, "target": 1, "line": ["a"], "new": 1}

@@ -19,26 +19,6 @@ from scripted_server import ANSWER_AND_CLOSE, BUSY, CUT_SHORT, DROP, HANG, WHO
 pytestmark = [pytest.mark.release_only, pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")]
 
 
-class Awaiting:
-    """An AsyncClient that is called as a Client is."""
-
-    def __init__(self, client, runner):
-        self.client, self.runner = client, runner
-
-    def __getattr__(self, name):
-        return lambda *arguments, **keywords: self.runner.run(getattr(self.client, name)(*arguments, **keywords))
-
-
-@pytest.fixture(params=["blocking", "asyncio"])
-def connect(request):
-    with asyncio.Runner() as runner:
-
-        def make_async(*arguments, **keywords):
-            return Awaiting(boardeval.AsyncClient(*arguments, **keywords), runner)
-
-        yield boardeval.Client if request.param == "blocking" else make_async
-
-
 def test_both_clients_have_the_same_methods():
     def methods(kind):
         found = inspect.getmembers(kind, inspect.isfunction)

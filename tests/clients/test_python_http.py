@@ -14,7 +14,6 @@ import pytest
 from boardeval._base import Settings
 from boardeval._http import Endpoint, Reply
 from scripted_server import HANG, WHO, ScriptedServer
-from test_python_client import connect  # noqa: F401
 
 pytestmark = pytest.mark.release_only
 
@@ -87,13 +86,13 @@ def test_a_request_names_its_host(url, port, start):
     assert endpoint.port == port and endpoint.request("GET", "/models", None).startswith(start)
 
 
-def test_large_bodies_pass_both_ways(connect, scripted):  # noqa: F811
+def test_large_bodies_pass_both_ways(connect, scripted):
     scripted.otherwise = (200, {"memory": "b" * 3_000_000, **WHO})
     assert connect(scripted.url).evaluate([1], memory="a" * 5_000_000).memory == "b" * 3_000_000
     assert scripted.seen[0].body["memory"] == "a" * 5_000_000
 
 
-def test_tls_checks_the_certificate(connect, tmp_path, monkeypatch):  # noqa: F811
+def test_tls_checks_the_certificate(connect, tmp_path, monkeypatch):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*command.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
@@ -127,7 +126,7 @@ def test_a_cancelled_call_does_not_spoil_the_next(scripted):
     assert len({seen.port for seen in scripted.seen}) == 2
 
 
-def test_a_429_is_waited_out_if_that_is_soon(connect, scripted):  # noqa: F811
+def test_a_429_is_waited_out_if_that_is_soon(connect, scripted):
     limited = json.dumps({"error": {"code": "rate_limited", "message": "retry in 30 s"}}).encode()
     scripted.script = [(429, limited, {"Retry-After": "0"}), scripted.otherwise, (429, limited, {"Retry-After": "30"})]
     client = connect(scripted.url)

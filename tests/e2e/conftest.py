@@ -1,7 +1,10 @@
+import shutil
+
 import harness
 import networks
 import pytest
 import stand_in
+from selenium import webdriver
 
 
 def pytest_addoption(parser):
@@ -59,3 +62,19 @@ def gpu(tmp_path):
 def libraries(gpu):
     if not harness.has_stand_in("libcudnn.so.9"):
         pytest.skip("the build found no headers of cuBLAS and cuDNN")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in (
+        "--headless",
+        "--no-sandbox",
+        "--disable-dev-shm-usage",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver

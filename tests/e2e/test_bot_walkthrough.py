@@ -11,7 +11,6 @@ import pytest
 from harness import wait_until
 from selenium.webdriver.support.select import Select
 from sgfmill import common
-from test_page import browser  # noqa: F401
 from walkthrough import Reader
 
 pytestmark = pytest.mark.release_only
@@ -39,7 +38,7 @@ def test_its_commands_give_legal_moves(reader):
     assert common.move_from_vertex(reader.output_of("genmove").split()[-1], 9) != common.move_from_vertex("E5", 9)
 
 
-def test_its_page_plays_a_game_to_the_end(reader, browser):  # noqa: F811
+def test_its_page_plays_a_game_to_the_end(reader, browser):
     def text(name):
         return browser.find_element("id", name).text
 

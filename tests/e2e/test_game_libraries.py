@@ -9,15 +9,12 @@ import harness
 import jsonschema
 import numpy as np
 import pytest
+from games import library
 from harness import Peer, Server, assert_close, evaluate, masked_softmax
 
 SIDE = 11
 HEX_MANIFEST = harness.ROOT / "examples/hex/hex-pytorch-hexhex.json"
 HEADER = harness.ROOT / "games/library/boardeval_game.h"
-
-
-def library(name):
-    return harness.BINARY.parent / f"{name}.so"
 
 
 def joins_top_to_bottom(stones):

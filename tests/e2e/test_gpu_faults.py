@@ -6,9 +6,9 @@ import harness
 import networks
 import numpy as np
 import pytest
+from fake_machine import HOST, NO_LIBRARY, machine
 from harness import Peer, board, wait_until
 from stand_in import INVALID_VALUE, LAUNCH_FAILED, OUT_OF_MEMORY, assert_right, expected_result
-from test_gpu_doctor import HOST, NO_LIBRARY, machine
 
 CUDA = ["--backend=cuda", "--precision=fp32"]
 AUTO = ["--precision=fp32", "--max-batch=2", "--cache-mb=0"]

@@ -4,40 +4,12 @@ import harness
 import networks
 import numpy as np
 import pytest
-from harness import Peer, assert_close
+from harness import Peer
 from stand_in import kernels
 from tower_networks import Towers
+from tower_runs import FLAGS, count_launches, evaluate, run_batch
 
 pytestmark = pytest.mark.release_only
-
-FLAGS = ["--backend=cuda", "--precision=fp16", "--cache-mb=0"]
-TOLERANCE = 5e-3
-
-
-def count_launches(events, start):
-    return sum(count for line, count in events.items() if line.startswith(f"ran {start}"))
-
-
-def evaluate(server, peer, feeds):
-    """Returns the backend, once the answers are found right."""
-    expected = [peer(feed) for feed in feeds]
-    reply = server.evaluate(positions=[{"inputs": feed} for feed in feeds], outputs=list(expected[0]))
-    for result, wanted in zip(reply["results"], expected, strict=True):
-        for name, numbers in wanted.items():
-            assert_close(result["outputs"][name], numbers, TOLERANCE)
-    return reply["backend"]
-
-
-def run_batch(gpu, path, count=3, mode="always"):
-    """Returns the model's health, and what ran for one batch."""
-    peer = Peer(path)
-    random = np.random.default_rng(count)
-    with gpu.serve(path, *FLAGS, f"--max-batch={count}", f"--experimental-kernels={mode}") as server:
-        (health,) = server.get("/health")["models"]
-        assert evaluate(server, peer, [peer.random_feed(random) for _ in range(count)]) == "cuda"
-        gpu.events()
-        assert evaluate(server, peer, [peer.random_feed(random)]) == "cuda"
-        return health, gpu.events()
 
 
 def assert_launches(gpu, net, folder, towers, layers):

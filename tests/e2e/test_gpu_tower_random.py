@@ -3,8 +3,8 @@
 import os
 
 import pytest
-from test_gpu_tower import count_launches, run_batch
 from tower_networks import random_tower
+from tower_runs import count_launches, run_batch
 
 SANITIZED_SEEDS = 2
 SEEDS = [

@@ -62,7 +62,7 @@ def test_openapi_has_every_route_and_field():
         complaint = server.request("POST", "/evaluate", {"zzzzzzzzzzzz": 1})[1]["error"]["message"]
     fields = document["components"]["schemas"]["Request"]["properties"]
     assert set(re.findall(r"\w+", complaint.rpartition(":")[2].rpartition("one of")[2])) == fields.keys(), complaint
-    table = re.findall(r'\{"(\w+)", "(/\S*)", (?!.*get_page)', (harness.ROOT / "server/http/routes.c").read_text())
+    table = re.findall(r'\{"(\w+)", "(/\S*)", (?!.*get_page)', (harness.ROOT / "server/routes/routes.c").read_text())
     listed = {
         (method.upper(), path.format(name="NAME", version="VERSION"))
         for path, item in document["paths"].items()

@@ -1,24 +1,18 @@
-"""The play page and the JavaScript client, in Chromium. SCREENSHOTS names a folder for pictures of it."""
-
-import json
-import os
-import shutil
-import subprocess
+"""The play page and the JavaScript client, in Chromium."""
 
 import games
 import harness
 import pytest
 from games import CONNECT_FOUR, REVERSI, Game
 from harness import Server, wait_until
-from selenium import webdriver
-from selenium.webdriver import ActionChains, Keys
+from play_page import PHONE, Page, run_module
+from selenium.webdriver import Keys
 from selenium.webdriver.support.expected_conditions import alert_is_present
 from selenium.webdriver.support.wait import WebDriverWait
 
 pytestmark = pytest.mark.release_only
 
 HOSTILE = "<img src=x onerror=\"document.title='hacked'\">&$HOME"
-DESKTOP, PHONE = (1200, 800, False), (375, 740, True)
 
 
 @pytest.fixture(scope="module")
@@ -31,81 +25,6 @@ def server(tmp_path_factory):
     harness.small_tower().save(folder / "tensors.onnx")
     with Server(games.BUILTIN, folder, "--expect-gpu", "--backend=cpu") as running:
         yield running
-
-
-@pytest.fixture(scope="module")
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in (
-        "--headless",
-        "--no-sandbox",
-        "--disable-dev-shm-usage",
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    ):
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield driver
-
-
-class Page:
-    def __init__(self, browser, port, model, size=DESKTOP):
-        self.browser = browser
-        metrics = dict(zip(("width", "height", "mobile"), size, strict=True), deviceScaleFactor=1 + size[2])
-        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
-        browser.get(f"http://127.0.0.1:{port}/?model={model}")
-        self.settle()
-
-    def find(self, selector):
-        return self.browser.find_element("css selector", selector)
-
-    def text(self, selector):
-        return self.find(selector).text
-
-    def each(self, selector, expression):
-        return self.browser.execute_script(
-            f"return [...document.querySelectorAll(arguments[0])].map(e => {expression})", selector
-        )
-
-    def settle(self):
-        state = "e.querySelector('#error:not([hidden])')?.innerText ?? e.querySelector('#board').ariaBusy"
-        wait_until(lambda: self.each("body", state) not in ([None], ["true"]))
-        assert self.each("body", state) == ["false"] and self.browser.get_log("browser") == []
-
-    def point(self, selector):
-        self.find(selector).click()
-        self.settle()
-
-    def click(self, *selectors):
-        """Much quicker than moving the pointer."""
-        for selector in selectors:
-            assert self.each(selector, "e.checkVisibility() && !e.click()") == [True]
-            self.settle()
-
-    def press(self, *keys):
-        ActionChains(self.browser).send_keys(*keys).perform()
-        self.settle()
-
-    def choose(self, name, value):
-        self.point(f"#{name} option[value='{value}']")
-
-    def move(self, name):
-        squares = (name[:2], name[2:4])
-        self.click(*(f"[aria-label^='{square},']" for square in squares if square))
-
-    def moves(self):
-        return self.text("#moves").split()[1:]
-
-    def owners(self):
-        return self.each(".cell", "e.querySelector('.player-0') ? 1 : e.querySelector('.player-1') ? -1 : 0")
-
-    def curl(self):
-        return json.loads(subprocess.run(self.text("#curl"), shell=True, check=True, capture_output=True).stdout)
-
-    def photograph(self, name):
-        if folder := os.environ.get("SCREENSHOTS"):
-            self.browser.save_screenshot(f"{folder}/{name}.png")
 
 
 def test_a_whole_game_of_connect_four_with_the_mouse(browser, server):
@@ -186,12 +105,6 @@ def test_a_board_with_no_rules_can_be_edited_and_its_text_stays_text(browser, se
     page.click("#developer summary")
     reply = page.curl()
     assert reply["model"] == HOSTILE and reply["state"]["board"] == [["<b>", ".", "."], [".", "'", "."]]
-
-
-def run_module(browser, server, body):
-    Page(browser, server.port, "connect4")
-    imports = "const { Client, BoardevalError } = await import('/boardeval.js'), client = new Client(location.origin);"
-    return browser.execute_script(f"return (async () => {{ {imports} {body} }})()")
 
 
 def test_the_client(browser, server):

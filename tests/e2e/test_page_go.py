@@ -5,10 +5,10 @@ import shutil
 import games
 import harness
 import pytest
+from games import library
 from harness import Server, wait_until
+from play_page import PHONE, Page
 from selenium.webdriver import Keys
-from test_game_libraries import library
-from test_page import PHONE, Page, browser  # noqa: F401
 
 pytestmark = pytest.mark.release_only
 
@@ -37,7 +37,7 @@ def points(page, selector):
     return page.each(f".cell{selector}", "e.ariaLabel.split(',')[0]")
 
 
-def test_a_capture_a_ko_and_two_passes(browser, server):  # noqa: F811
+def test_a_capture_a_ko_and_two_passes(browser, server):
     page = Page(browser, server.port, "go&side=both&moves=b4+c4+a3+b3+b2+c2+e1+d3", PHONE)
     assert page.each("#size, #ownership", "e.checkVisibility() && !e.disabled") == [False, False]
     page.find("[aria-label^='C3,']").send_keys(Keys.ENTER)
@@ -59,7 +59,7 @@ def test_a_capture_a_ko_and_two_passes(browser, server):  # noqa: F811
     assert page.each("html", "e.scrollWidth") == [PHONE[0]]
 
 
-def test_katago_scores_a_pasted_game_and_plays_on_another_size(browser, tmp_path):  # noqa: F811
+def test_katago_scores_a_pasted_game_and_plays_on_another_size(browser, tmp_path):
     path = shutil.copy(games.shared("go/g170-b6c96-s175395328-d26788732.bin.gz"), tmp_path / "kata.bin.gz")
     harness.write_manifest(tmp_path / "kata.json", board={"rules": "go", "rows": 9})
     with Server(path) as server:
@@ -81,7 +81,7 @@ def test_katago_scores_a_pasted_game_and_plays_on_another_size(browser, tmp_path
         assert points(page, ":has(.player-0)") == page.moves() != []
 
 
-def test_a_pasted_pgn(browser, server):  # noqa: F811
+def test_a_pasted_pgn(browser, server):
     page = Page(browser, server.port, "chess")
     paste(page, '[Event "?"]\r\n\r\n1. e4 e5 2. Bc4 {aims at f7} Nc6 3. Qh5 Nf6?? (3... g6) 4. Qxf7# 1-0')
     assert page.text("#status") == "White wins"
@@ -89,7 +89,7 @@ def test_a_pasted_pgn(browser, server):  # noqa: F811
     assert page.moves() == ["e4", "e5", "Bc4", "Nc6", "Qh5"]
 
 
-def test_moves_that_are_on_no_cell_are_not_passes(browser, server):  # noqa: F811
+def test_moves_that_are_on_no_cell_are_not_passes(browser, server):
     page = Page(browser, server.port, "boardless&side=both&moves=0+4")
     page.photograph("boardless")
     assert (page.text("#status"), page.each("#pass", "e.hidden")) == ("X to move", [True])

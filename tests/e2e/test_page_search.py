@@ -5,8 +5,8 @@ import harness
 import pytest
 from games import CONNECT_FOUR, REVERSI, TIC_TAC_TOE, Game
 from harness import Server, wait_until
+from play_page import PHONE, Page, run_module
 from selenium.webdriver import ActionChains, Keys
-from test_page import PHONE, Page, browser, run_module  # noqa: F401
 
 pytestmark = pytest.mark.release_only
 
@@ -25,7 +25,7 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture
-def visit(browser, server):  # noqa: F811
+def visit(browser, server):
     return lambda query, *size: Page(browser, server.port, query, *size)
 
 
@@ -60,7 +60,7 @@ def test_a_game_on_a_phone_goes_through_search_and_its_link_restores_it(visit, s
     assert len(page.moves()) == 2
 
 
-def test_the_beginner_varies_its_play(browser, server):  # noqa: F811
+def test_the_beginner_varies_its_play(browser, server):
     moves = run_module(
         browser,
         server,
@@ -118,7 +118,7 @@ def test_dragging_in_a_pasted_fen(visit):
     assert (page.moves(), page.text("#status")) == (["e1e2", "g8h8", "a1a8"], "White wins")
 
 
-def test_what_is_pasted_is_taken_apart(browser, server):  # noqa: F811
+def test_what_is_pasted_is_taken_apart(browser, server):
     pgn = f'[FEN "{ROOK_MATES}"]\r\n\r\n1. Ke2 {{slow}} (1. Ra8# (1. Ra7)) 1... Kh8 $1 2.Ra8# 1-0'
     records = run_module(
         browser,
@@ -143,7 +143,7 @@ def test_a_model_with_no_policy_is_still_played(visit, server):
 
 
 @pytest.mark.parametrize(("query", "words"), [("conect4", 'no model "conect4"'), ("tensors", "describes no board")])
-def test_another_model_never_opens_in_silence(browser, server, query, words):  # noqa: F811
+def test_another_model_never_opens_in_silence(browser, server, query, words):
     browser.get(f"http://127.0.0.1:{server.port}/?model={query}")
     wait_until(lambda: words in browser.find_element("id", "notice").text)
     assert browser.find_elements("css selector", ".cell") == []
@@ -151,13 +151,13 @@ def test_another_model_never_opens_in_silence(browser, server, query, words):  #
     wait_until(lambda: len(browser.find_elements("css selector", ".piece")) == 32)
 
 
-def test_a_bad_link_says_so(browser, server):  # noqa: F811
+def test_a_bad_link_says_so(browser, server):
     browser.get(f"http://127.0.0.1:{server.port}/?model=connect4&moves=49")
     wait_until(lambda: "cannot be restored" in browser.find_element("id", "notice").text)
     assert len(browser.get_log("browser")) == 1
 
 
-def test_the_client_streams(browser, server):  # noqa: F811
+def test_the_client_streams(browser, server):
     seen, last, failure = run_module(
         browser,
         server,

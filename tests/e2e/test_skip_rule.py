@@ -37,7 +37,7 @@ def test_only_skipped_gpu_tests_fail(tmp_path):
     (tmp_path / "test_sample.py").write_text(SAMPLE)
     (tmp_path / "test_gpu_sample.py").write_text(GPU_SAMPLE)
     command = [sys.executable, "-m", "pytest", "-v", "-p", "gpu_skips"]
-    variables = harness.environment(PYTHONPATH=str(harness.ROOT / "tests/e2e"))
+    variables = harness.environment(PYTHONPATH=str(harness.ROOT / "tests/helpers"))
     done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
     outcomes = dict(re.findall(r"::test_(\w+) (SKIPPED|FAILED|ERROR)", done.stdout))
     assert outcomes == {"by_fixture": "ERROR", "by_file": "FAILED", "other": "SKIPPED", "published": "SKIPPED"}

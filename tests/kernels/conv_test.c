@@ -1,6 +1,6 @@
 #include "base/integers.h"
 #include "base/random.h"
-#include "kernels/cpu/blas.h"
+#include "kernels/cpu/conv/blas.h"
 #include "tests/support/conv_problem.h"
 
 #include <criterion/criterion.h>

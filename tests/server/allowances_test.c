@@ -1,5 +1,5 @@
 #include "base/clock.h"
-#include "server/http/allowances.h"
+#include "server/keys/allowances.h"
 
 #include <criterion/criterion.h>
 

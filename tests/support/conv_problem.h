@@ -1,7 +1,7 @@
 /* Convolutions on seeded data, and how far a method is from the plain kernels on them. */
 #pragma once
 
-#include "kernels/cpu/conv.h"
+#include "kernels/cpu/conv/conv.h"
 #include "tests/support/arrays.h"
 
 /* One convolution's data, and its answer from the plain kernels. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/graph/build.h"
-#include "model/load/model.h"
+#include "model/model.h"
 
 #include <stdlib.h>
 

@@ -5,8 +5,8 @@
  * group help with the layers of those that have one. Nothing is allocated after `create`. */
 #include "base/clock.h"
 #include "base/integers.h"
-#include "kernels/cpu/blas.h"
-#include "kernels/cpu/conv.h"
+#include "kernels/cpu/conv/blas.h"
+#include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/pages.h"
 #include "model/backends/cpu/host_groups.h"
 #include "model/backends/cpu/host_methods.h"

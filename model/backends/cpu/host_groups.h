@@ -1,7 +1,7 @@
 /* How many positions a thread takes through the network together. */
 #pragma once
 
-#include "kernels/cpu/conv.h"
+#include "kernels/cpu/conv/conv.h"
 #include "model/plan/plan.h"
 
 typedef struct {

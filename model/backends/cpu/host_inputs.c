@@ -1,7 +1,7 @@
 #include "model/backends/cpu/host_inputs.h"
 
 #include "base/integers.h"
-#include "kernels/cpu/conv.h"
+#include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/strided.h"
 #include "model/plan/layout.h"
 

@@ -1,7 +1,7 @@
 /* Which method computes each layer of a plan. */
 #pragma once
 
-#include "kernels/cpu/conv.h"
+#include "kernels/cpu/conv/conv.h"
 #include "model/backends/backend.h"
 #include "model/backends/cpu/host_inputs.h"
 

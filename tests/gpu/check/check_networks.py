@@ -6,7 +6,7 @@ from typing import NamedTuple
 import harness
 import numpy as np
 from networks import Network, TowerShape
-from test_random_graphs import Grower
+from random_graphs import Grower
 from transformer_networks import Style, Transformer
 
 SMALL_TOWER = TowerShape((3, 6, 7), actions=7, depth=1, width=9, gated=True)

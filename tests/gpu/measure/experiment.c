@@ -2,7 +2,7 @@
  * between the backend and the driver, and refuses the others' modules. */
 #include "tests/gpu/measure/experiment.h"
 
-#include "model/load/gpu_probing.h"
+#include "model/check/gpu_probing.h"
 
 #include <string.h>
 

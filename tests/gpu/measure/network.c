@@ -3,7 +3,7 @@
 #include "base/threads.h"
 #include "model/load/backend_list.h"
 #include "model/load/loader.h"
-#include "model/load/probes.h"
+#include "model/probes.h"
 #include "tests/gpu/measure/experiment.h"
 #include "tests/gpu/measure/measurements.h"
 #include "tests/gpu/measure/replay.h"

@@ -1,6 +1,0 @@
-/* What each URL does, and who may call it. */
-#pragma once
-
-#include "server/http/service.h"
-
-HttpHandler routes_handler(Service *service);

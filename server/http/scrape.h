@@ -1,6 +1,0 @@
-/* GET /metrics: what has been counted, and the state of the models and the server now. */
-#pragma once
-
-#include "server/http/service.h"
-
-Handled scrape_answer(Service *service, Exchange *exchange);

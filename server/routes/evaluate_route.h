@@ -1,0 +1,6 @@
+/* POST /evaluate. */
+#pragma once
+
+#include "server/routes/service.h"
+
+Handled post_evaluate(Service *service, Exchange *exchange);
