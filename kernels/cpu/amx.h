@@ -1,8 +1,7 @@
 /* The kernels behind conv_amx.c, which multiply tiles of BF16 numbers and sum in FP32.
  *
- * A tile is 16 rows of 16 words, and lies in an array of floats. A word is two numbers: among 32 successive
- * channels, k is the low half of word k and k + 16 its high half. An input tile is [row][word], and a
- * weight tile [word][output channel].
+ * A tile is 16 rows of 16 words, and lies in an array of floats. A word is the numbers of two successive
+ * channels. An input tile is [row][word], and a weight tile [word][output channel].
  *
  * With two parts, a number is the sum of its nearest BF16 and the nearest to what that leaves. The three
  * products that are not of two remainders then keep 16 bits, and not 8. */
@@ -27,31 +26,30 @@ typedef struct {
     int parts;
 } AmxInput;
 
-/* Successive rows of the input, and where their sums go. */
+/* Successive rows of the input. */
 typedef struct {
     int64_t first_row;
-    uint64_t taps;                      /* those that meet the board in any row; 0 if there is no tile */
-    int64_t out_offsets[AMX_TILE_SIDE]; /* or AMX_NO_OUTPUT, for a row of padding */
+    uint64_t taps; /* at least those that meet the board in any row */
 } AmxRowTile;
 
-/* Two tiles of rows times up to AMX_COLUMNS output channels. */
+/* One layer on some images. It is done in blocks: a pair of row tiles times AMX_COLUMNS output channels. */
 typedef struct {
-    const AmxInput *in;
+    AmxInput in;
     const AmxRowTile *tiles;
+    int64_t pairs;
+    const int32_t *out_cells; /* for each row of a tile, where its sums go, or AMX_NO_OUTPUT */
     int tap_count;
-    const int64_t *tap_rows; /* how far each tap's input lies after the tile's first row */
-    const float *weights;    /* [slice][tap][part][2 tiles] */
+    int64_t tap_rows[AMX_MAX_TAPS]; /* how far each tap's input lies after the tile's first row */
+    const float *weights;           /* [AMX_COLUMNS outputs][slice][tap][part][2 tiles] */
     int64_t columns;
     Epilogue epilogue;
     float *out;
-} AmxBlock;
+} AmxProduct;
 
 struct AmxKernels {
     /* Rounds `count` dense rows into every `row_step`th row from `first_row`. */
     void (*round_rows)(const float *from, int64_t count, const AmxInput *to, int64_t first_row,
                        int64_t row_step);
-    /* A thread multiplies only between these two. The second spares the system saving the tiles. */
-    void (*acquire)(void);
-    void (*release)(void);
-    void (*multiply)(const AmxBlock *block);
+    /* Does the blocks [begin, end), which are numbered through all the pairs of one set of columns first. */
+    void (*multiply)(const AmxProduct *product, int64_t begin, int64_t end);
 };

@@ -15,6 +15,7 @@ enum {
     INT16_MIN_DEPTH = 32,
     INT16_MIN_COLUMNS = 32,
     AMX_MIN_CHANNELS = 16, /* half of a block, each way */
+    AMX_BF16_MIN_INPUTS = 4, /* one product is so quick that it gains even on tiles that are mostly zeros */
 };
 
 static const ConvMethod *fp32_method(const Isa *isa, const ConvShape *shape, int max_tile) {
@@ -45,7 +46,9 @@ const ConvMethod *conv_choose_method(const Isa *isa, const ConvShape *shape, int
     const ConvMethod *fp32 = fp32_method(isa, shape, max_tile);
     if (products == PRODUCTS_INT16)
         return int16_method(shape, fp32);
-    bool fills_tiles = shape->in.channels >= AMX_MIN_CHANNELS && shape->out.channels >= AMX_MIN_CHANNELS;
+    int64_t fewest_inputs = products == PRODUCTS_BF16 ? AMX_BF16_MIN_INPUTS : AMX_MIN_CHANNELS;
+    bool fills_tiles = shape->in.channels >= fewest_inputs && conv_depth(shape) >= AMX_MIN_CHANNELS &&
+                       shape->out.channels >= AMX_MIN_CHANNELS;
     if (products == PRODUCTS_FP32 || !isa->amx || !fills_tiles || !conv_amx_takes(shape))
         return fp32;
     return products == PRODUCTS_BF16 ? &conv_amx_bf16 : &conv_amx_bf16x3;

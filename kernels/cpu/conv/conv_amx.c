@@ -81,33 +81,39 @@ static void pack(const Conv *conv, const float *weights, float *packed) {
     }
 }
 
-/* Some images, in the scratch of the thread that rounded them. */
+/* Some images, in the scratch of the thread that rounded them. That holds the rounded rows, then the tiles,
+ * then the cells of their outputs. */
 typedef struct {
     const Conv *conv;
     ConvCall call;
     ConvShape shape;
     int64_t line_cells; /* with the border */
-    int64_t tiles;      /* of output rows, the border's among them */
-    AmxInput in;
-    int64_t tap_rows[AMX_MAX_TAPS];
+    int64_t most_tiles; /* in whole pairs */
+    AmxProduct product;
 } Chunk;
 
 static void lay_out(Chunk *chunk) {
     const ConvShape *shape = &chunk->shape;
     const Window *window = &shape->window;
+    AmxProduct *product = &chunk->product;
     int64_t images = chunk->call.images;
     chunk->line_cells = shape->in.width + max_i64(window->x.pad_before, window->x.pad_after);
-    int tap = 0;
     for (int64_t y = 0; y < window->y.size; y++)
         for (int64_t x = 0; x < window->x.size; x++)
-            chunk->tap_rows[tap++] =
+            product->tap_rows[product->tap_count++] =
                 (y * window->y.dilation * chunk->line_cells + x * window->x.dilation) * images;
 
-    int64_t out_cells = (shape->out.height - 1) * chunk->line_cells + shape->out.width;
-    chunk->tiles = divide_up(out_cells * images, AMX_TILE_SIDE);
-    chunk->in = (AmxInput){.channels = shape->in.channels,
-                           .rows = chunk->tiles * AMX_TILE_SIDE + chunk->tap_rows[tap - 1],
-                           .parts = parts_of(chunk->conv)};
+    int64_t out_rows = ((shape->out.height - 1) * chunk->line_cells + shape->out.width) * images;
+    chunk->most_tiles = round_up(divide_up(out_rows, AMX_TILE_SIDE), AMX_BLOCK_TILES);
+    /* The last tile may start at the last output. */
+    product->in = (AmxInput){.channels = shape->in.channels,
+                             .rows = out_rows + AMX_TILE_SIDE - 1 + product->tap_rows[product->tap_count - 1],
+                             .parts = parts_of(chunk->conv)};
+}
+
+static int64_t rounded_floats(const Chunk *chunk) {
+    const AmxInput *in = &chunk->product.in;
+    return slice_count(&chunk->shape) * in->parts * in->rows * AMX_TILE_SIDE;
 }
 
 static ConvShape line_of_cells(const ConvShape *shape, int64_t cells) {
@@ -126,11 +132,12 @@ static int64_t scratch_floats(const Conv *conv, int64_t images) {
         chunk.call.images = 1;
     }
     lay_out(&chunk);
-    return slice_count(&conv->shape) * chunk.in.parts * chunk.in.rows * AMX_TILE_SIDE;
+    int64_t tile_bytes = sizeof(AmxRowTile) + AMX_TILE_SIDE * sizeof(int32_t);
+    return rounded_floats(&chunk) + chunk.most_tiles * tile_bytes / (int64_t)sizeof(float);
 }
 
 static void clear_rows(const Chunk *chunk, int64_t first, int64_t end) {
-    const AmxInput *in = &chunk->in;
+    const AmxInput *in = &chunk->product.in;
     for (int64_t part = 0; part < slice_count(&chunk->shape) * in->parts; part++)
         memset(in->words + (part * in->rows + first) * AMX_TILE_SIDE, 0,
                (size_t)(end - first) * AMX_TILE_SIDE * sizeof(float));
@@ -146,115 +153,96 @@ static void round_input(const Chunk *chunk) {
         clear_rows(chunk, written, first_row);
         for (int64_t image = 0; image < images; image++) {
             const float *line = chunk->call.in + (image * in->height + y) * in->width * in->channels;
-            chunk->conv->isa->amx->round_rows(line, in->width, &chunk->in, first_row + image, images);
+            chunk->conv->isa->amx->round_rows(line, in->width, &chunk->product.in, first_row + image, images);
         }
         written = first_row + in->width * images;
     }
-    clear_rows(chunk, written, chunk->in.rows);
+    clear_rows(chunk, written, chunk->product.in.rows);
 }
 
-static uint64_t taps_on_board(const ConvShape *shape, int64_t y, int64_t x) {
+/* An output's place. */
+typedef struct {
+    int64_t y, x, image;
+} Place;
+
+static bool meets_board(const WindowAxis *axis, int64_t length, int64_t first, int64_t last, int64_t tap) {
+    return window_source(axis, last, tap) >= 0 && window_source(axis, first, tap) < length;
+}
+
+static uint64_t taps_on_board(const ConvShape *shape, Place first, Place last) {
     const Window *window = &shape->window;
     uint64_t across = 0;
-    for (int64_t tap = 0; tap < window->x.size; tap++) {
-        int64_t source = window_source(&window->x, x, tap);
-        if (source >= 0 && source < shape->in.width)
+    for (int64_t tap = 0; tap < window->x.size; tap++)
+        if (first.y < last.y || meets_board(&window->x, shape->in.width, first.x, last.x, tap))
             across |= UINT64_C(1) << tap;
-    }
     uint64_t taps = 0;
-    for (int64_t tap = 0; tap < window->y.size; tap++) {
-        int64_t source = window_source(&window->y, y, tap);
-        if (source >= 0 && source < shape->in.height)
+    for (int64_t tap = 0; tap < window->y.size; tap++)
+        if (meets_board(&window->y, shape->in.height, first.y, last.y, tap))
             taps |= across << (tap * window->x.size);
-    }
     return taps;
 }
 
-/* Returns false if all its rows are the border's. */
-static bool describe_tile(const Chunk *chunk, int64_t index, AmxRowTile *tile) {
-    const ImageShape *out = &chunk->shape.out;
+/* Describes the tile that starts at `next`, and moves that to the first output after it. */
+static AmxRowTile take_tile(const Chunk *chunk, Place *next, int32_t *out_cells) {
+    const ImageShape out = chunk->shape.out;
     int64_t images = chunk->call.images;
-    *tile = (AmxRowTile){.first_row = index * AMX_TILE_SIDE};
-    int64_t image = tile->first_row % images;
-    int64_t x = tile->first_row / images % chunk->line_cells;
-    int64_t y = tile->first_row / images / chunk->line_cells;
-    bool has_outputs = false;
+    Place first = *next;
+    Place last = first;
+    Place at = first;
     for (int row = 0; row < AMX_TILE_SIDE; row++) {
-        tile->out_offsets[row] = AMX_NO_OUTPUT;
-        if (x < out->width && y < out->height) {
-            has_outputs = true;
-            tile->out_offsets[row] = ((image * out->height + y) * out->width + x) * out->channels;
-            if (row == 0 || image == 0)
-                tile->taps |= taps_on_board(&chunk->shape, y, x);
+        out_cells[row] = AMX_NO_OUTPUT;
+        if (at.x < out.width && at.y < out.height) {
+            out_cells[row] = (int32_t)((at.image * out.height + at.y) * out.width + at.x);
+            last = at;
         }
 
-        image++;
-        if (image == images) {
-            image = 0;
-            x++;
-        }
-        if (x == chunk->line_cells) {
-            x = 0;
-            y++;
-        }
+        at.image++;
+        if (at.image == images)
+            at = (Place){at.y, at.x + 1, 0};
+        if (at.x == chunk->line_cells)
+            at = (Place){at.y + 1, 0, 0};
     }
-    return has_outputs;
+    *next = at.x < out.width ? at : (Place){at.y + 1, 0, 0};
+    return (AmxRowTile){(first.y * chunk->line_cells + first.x) * images + first.image,
+                        first.y < out.height ? taps_on_board(&chunk->shape, first, last) : 0};
 }
 
-static void multiply_columns(const Chunk *chunk, const AmxRowTile *tiles) {
-    const Conv *conv = chunk->conv;
-    int64_t outputs = conv->shape.out.channels;
-    AmxBlock block = {.in = &chunk->in,
-                      .tiles = tiles,
-                      .tap_count = tap_count(&conv->shape),
-                      .tap_rows = chunk->tap_rows,
-                      .weights = conv->weights};
-    for (int64_t column = 0; column < outputs; column += AMX_COLUMNS) {
-        block.columns = min_i64(AMX_COLUMNS, outputs - column);
-        block.epilogue = conv_epilogue(conv, &chunk->call, column, column);
-        block.out = chunk->call.out + column;
-        conv->isa->amx->multiply(&block);
-        block.weights += block_floats(conv);
-    }
+static void cut_into_tiles(Chunk *chunk) {
+    AmxProduct *product = &chunk->product;
+    AmxRowTile *tiles = (AmxRowTile *)(product->in.words + rounded_floats(chunk));
+    int32_t *out_cells = (int32_t *)(tiles + chunk->most_tiles);
+    int64_t count = 0;
+    for (Place next = {0}; next.y < chunk->shape.out.height || count % AMX_BLOCK_TILES != 0; count++)
+        tiles[count] = take_tile(chunk, &next, out_cells + count * AMX_TILE_SIDE);
+    product->tiles = tiles;
+    product->out_cells = out_cells;
+    product->pairs = count / AMX_BLOCK_TILES;
 }
 
-/* An item is two tiles of rows. Those with outputs are paired as they come. */
 static void multiply(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const Chunk *chunk = context;
-    const AmxKernels *amx = chunk->conv->isa->amx;
-    AmxRowTile tiles[AMX_BLOCK_TILES];
-    int count = 0;
-    amx->acquire();
-    for (int64_t index = begin * AMX_BLOCK_TILES; index < min_i64(end * AMX_BLOCK_TILES, chunk->tiles);
-         index++) {
-        if (describe_tile(chunk, index, &tiles[count]))
-            count++;
-        if (count == AMX_BLOCK_TILES) {
-            multiply_columns(chunk, tiles);
-            count = 0;
-        }
-    }
-    if (count > 0) {
-        (void)describe_tile(chunk, chunk->tiles, &tiles[count]); /* the one past the last is empty */
-        multiply_columns(chunk, tiles);
-    }
-    amx->release();
+    chunk->conv->isa->amx->multiply(&chunk->product, begin, end);
 }
 
 /* `first_in` and `first_out` count cells through all the call's images. */
 static void run_chunk(Chunk *chunk, int64_t first_in, int64_t first_out) {
     ConvCall *call = &chunk->call;
-    call->in += first_in * chunk->shape.in.channels;
-    call->out += first_out * chunk->shape.out.channels;
-    if (call->residual)
-        call->residual += first_out * chunk->shape.out.channels;
+    AmxProduct *product = &chunk->product;
+    int64_t outputs = chunk->shape.out.channels;
     lay_out(chunk);
-    chunk->in.words = call->scratch + call->worker * call->scratch_stride;
+    call->in += first_in * chunk->shape.in.channels;
+    product->in.words = call->scratch + call->worker * call->scratch_stride;
+    product->weights = chunk->conv->weights;
+    product->columns = outputs;
+    product->epilogue = conv_epilogue(chunk->conv, call, first_out * outputs, 0);
+    product->out = call->out + first_out * outputs;
     round_input(chunk);
+    cut_into_tiles(chunk);
 
-    int64_t cost = conv_weight_count(&chunk->shape) * AMX_BLOCK_TILES * AMX_TILE_SIDE / MULTIPLY_SAVING;
-    pool_share(call->pool, call->worker, divide_up(chunk->tiles, AMX_BLOCK_TILES), cost, multiply, chunk);
+    int64_t blocks = product->pairs * divide_up(outputs, AMX_COLUMNS);
+    int64_t block_cost = block_floats(chunk->conv) * 2 * AMX_BLOCK_TILES * AMX_TILE_SIDE / MULTIPLY_SAVING;
+    pool_share(call->pool, call->worker, blocks, block_cost, multiply, chunk);
 }
 
 static void run(const Conv *conv, const ConvCall *call) {

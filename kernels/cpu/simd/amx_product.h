@@ -1,11 +1,11 @@
-/* The kernels of kernels/cpu/amx.h. A block of 2x2 tiles loads four operands for four products. The rows stay
- * in the first cache while the weights stream past. The reference is plain_conv. */
+/* The kernels of kernels/cpu/amx.h. A block of 2x2 tiles loads four operands for four products, which the
+ * second cache can just supply. The tile unit works beside the vector units, so between its steps the block
+ * before is finished and the next weights are fetched. The reference is plain_conv. */
 #pragma once
 
 #include "base/integers.h"
 #include "kernels/cpu/simd/activate.h"
 #include "kernels/cpu/simd/amx_tiles.h"
-#include "kernels/cpu/simd/pairs.h"
 
 _Static_assert(LANES == AMX_TILE_SIDE, "a tile's row is one vector");
 
@@ -19,134 +19,222 @@ _Static_assert(LANES == AMX_TILE_SIDE, "a tile's row is one vector");
 #define LEFT_WEIGHTS 6
 #define RIGHT_WEIGHTS 7
 
-INLINE Vec vec_nearest_bf16(Vec x) {
-    VecWords bits = (VecWords)x;
-    VecWords rounded = (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000;
-    /* Rounding could carry a NaN's bits into its sign. */
-    return vec_select(x != x, vec_splat(NAN), (Vec)rounded); /* NOLINT(misc-redundant-expression) */
-}
+enum {
+    BLOCK_ROWS = AMX_BLOCK_TILES * AMX_TILE_SIDE,
+    WEIGHT_PAIR_FLOATS = AMX_BLOCK_TILES * AMX_TILE_FLOATS,
+    PREFETCH_FLOATS = 2 * LANES,
+};
 
 INLINE Vec vec_load_or_zero(const float *row, int64_t first, int64_t count) {
     return first < count ? vec_load_up_to(row + first, count - first) : vec_splat(0);
 }
 
+INLINE void store_parts(float *words, int parts, int64_t part_floats, Vec first, Vec second) {
+    Vec nearest = vec_round_to_bf16(first, second);
+    vec_store(words, nearest);
+    if (parts == 2)
+        vec_store(words + part_floats,
+                  vec_round_to_bf16(first - vec_widen_bf16(nearest, 0), second - vec_widen_bf16(nearest, 1)));
+}
+
 static void amx_round_rows(const float *from, int64_t count, const AmxInput *to, int64_t first_row,
                            int64_t row_step) {
     int64_t channels = to->channels;
+    int parts = to->parts;
     int64_t part_floats = to->rows * AMX_TILE_SIDE;
+    float *row_words = to->words + first_row * AMX_TILE_SIDE;
     for (int64_t row = 0; row < count; row++, from += channels) {
-        float *words = to->words + (first_row + row * row_step) * AMX_TILE_SIDE;
-        for (int64_t k = 0; k < channels; k += AMX_DEPTH) {
-            Vec low = vec_load_or_zero(from, k, channels);
-            Vec high = vec_load_or_zero(from, k + LANES, channels);
-            for (int part = 0; part < to->parts; part++, words += part_floats) {
-                Vec near_low = vec_nearest_bf16(low);
-                Vec near_high = vec_nearest_bf16(high);
-                vec_store(words, (Vec)((VecWords)near_low >> 16 | (VecWords)near_high));
-                low -= near_low;
-                high -= near_high;
-            }
-        }
+        float *words = row_words + row * row_step * AMX_TILE_SIDE;
+        int64_t k = 0;
+        for (; k + AMX_DEPTH <= channels; k += AMX_DEPTH, words += parts * part_floats)
+            store_parts(words, parts, part_floats, vec_load(from + k), vec_load(from + k + LANES));
+        if (k < channels)
+            store_parts(words, parts, part_floats, vec_load_or_zero(from, k, channels),
+                        vec_load_or_zero(from, k + LANES, channels));
     }
 }
 
-/* Each is NULL if that tile skips the tap. */
+/* A block whose sums have left the tiles, and are on their way to the output. */
 typedef struct {
-    const float *upper, *lower;
-} TapRows;
+    const Vec *sums; /* the next row's left half; its right half is BLOCK_ROWS on */
+    const int32_t *out_cell, *end_cell;
+    int64_t out_stride;
+    Vec bias[AMX_BLOCK_TILES];
+    Clamp clamp;
+    const Activation *second_pass; /* or NULL */
+    const float *residual;
+    float *out;
+} Finishing;
 
-INLINE void load_weight_tiles(const float *weights) {
-    TILE_STREAM(LEFT_WEIGHTS, weights);
-    TILE_STREAM(RIGHT_WEIGHTS, weights + AMX_TILE_FLOATS);
+INLINE void finish_half(const Finishing *block, int64_t offset, int64_t half, int64_t left) {
+    Vec sum = block->sums[half * BLOCK_ROWS] + block->bias[half];
+    if (block->residual)
+        sum += vec_load_up_to(block->residual + offset + half * LANES, left);
+    vec_store_up_to(block->out + offset + half * LANES, vec_clamp(block->clamp, sum), left);
 }
 
-INLINE void load_row_tiles(TapRows rows, int64_t offset) {
-    if (rows.upper)
-        TILE_LOAD(UPPER_ROWS, rows.upper + offset);
-    if (rows.lower)
-        TILE_LOAD(LOWER_ROWS, rows.lower + offset);
+INLINE void finish_row(Finishing *block, int64_t columns) {
+    if (*block->out_cell != AMX_NO_OUTPUT) {
+        int64_t offset = *block->out_cell * block->out_stride;
+        finish_half(block, offset, 0, columns);
+        if (columns > LANES)
+            finish_half(block, offset, 1, columns - LANES);
+        if (__builtin_expect(block->second_pass != NULL, 0))
+            activate_rows(block->second_pass, block->out + offset, 1, columns, 0);
+    }
+    block->out_cell++;
+    block->sums++;
 }
 
-INLINE void multiply_tiles(TapRows rows) {
-    if (rows.upper) {
+INLINE void finish_rest(Finishing *block, int64_t columns) {
+    while (block->out_cell != block->end_cell)
+        finish_row(block, columns);
+}
+
+INLINE Finishing start_finishing(const AmxProduct *product, int64_t pair, int64_t column, Vec *sums) {
+    TILE_STORE(UPPER_LEFT, sums);
+    TILE_STORE(LOWER_LEFT, sums + AMX_TILE_SIDE);
+    TILE_STORE(UPPER_RIGHT, sums + BLOCK_ROWS);
+    TILE_STORE(LOWER_RIGHT, sums + BLOCK_ROWS + AMX_TILE_SIDE);
+    const Epilogue *epilogue = &product->epilogue;
+    return (Finishing){
+        .sums = sums,
+        .out_cell = product->out_cells + pair * BLOCK_ROWS,
+        .end_cell = product->out_cells + (pair + 1) * BLOCK_ROWS,
+        .out_stride = product->columns,
+        .bias = {vec_load(epilogue->bias + column), vec_load(epilogue->bias + column + LANES)},
+        .clamp = clamp_of(&epilogue->activation),
+        .second_pass = needs_second_pass(&epilogue->activation) ? &epilogue->activation : NULL,
+        .residual = epilogue->residual ? epilogue->residual + column : NULL,
+        .out = product->out + column,
+    };
+}
+
+/* What is done between the tile unit's steps. */
+typedef struct {
+    Finishing previous;
+    const float *upcoming; /* weights. Past the last columns lie the next layer's, and a prefetch cannot fault */
+    int64_t floats_each_step;
+} SideWork;
+
+INLINE void do_some_side_work(SideWork *work) {
+    const float *end = work->upcoming + work->floats_each_step;
+    for (; work->upcoming < end; work->upcoming += PREFETCH_FLOATS) {
+        __builtin_prefetch(work->upcoming, 0, 2);
+        __builtin_prefetch(work->upcoming + LANES, 0, 2);
+    }
+    if (work->previous.out_cell != work->previous.end_cell) {
+        finish_row(&work->previous, AMX_COLUMNS);
+        finish_row(&work->previous, AMX_COLUMNS);
+    }
+}
+
+/* For one slice of channels. */
+typedef struct {
+    const float *upper, *lower, *weights;
+} TileSources;
+
+typedef enum { UPPER = 1, LOWER = 2, BOTH = UPPER | LOWER } Halves;
+typedef enum { NEW_ROWS = 1, NEW_WEIGHTS = 2, ALL_NEW = NEW_ROWS | NEW_WEIGHTS } Loads;
+
+/* Tiles are not renamed, so each is loaded just before its first use. This order is a tenth quicker than
+ * loading all four first. */
+INLINE void multiply_tiles(TileSources at, Halves halves, Loads loads) {
+    if (loads & NEW_WEIGHTS)
+        TILE_STREAM(LEFT_WEIGHTS, at.weights);
+    if (halves & UPPER) {
+        if (loads & NEW_ROWS)
+            TILE_LOAD(UPPER_ROWS, at.upper);
         TILE_MULTIPLY(UPPER_LEFT, UPPER_ROWS, LEFT_WEIGHTS);
-        TILE_MULTIPLY(UPPER_RIGHT, UPPER_ROWS, RIGHT_WEIGHTS);
     }
-    if (rows.lower) {
+    if (halves & LOWER) {
+        if (loads & NEW_ROWS)
+            TILE_LOAD(LOWER_ROWS, at.lower);
         TILE_MULTIPLY(LOWER_LEFT, LOWER_ROWS, LEFT_WEIGHTS);
+    }
+
+    if (loads & NEW_WEIGHTS)
+        TILE_STREAM(RIGHT_WEIGHTS, at.weights + AMX_TILE_FLOATS);
+    if (halves & UPPER)
+        TILE_MULTIPLY(UPPER_RIGHT, UPPER_ROWS, RIGHT_WEIGHTS);
+    if (halves & LOWER)
         TILE_MULTIPLY(LOWER_RIGHT, LOWER_ROWS, RIGHT_WEIGHTS);
+}
+
+/* Each product keeps one operand of the product before it. */
+INLINE void multiply_two_parts(TileSources at, Halves halves, int64_t part_floats) {
+    multiply_tiles((TileSources){at.upper, at.lower, at.weights + WEIGHT_PAIR_FLOATS}, halves, ALL_NEW);
+    multiply_tiles(at, halves, NEW_WEIGHTS);
+    multiply_tiles((TileSources){at.upper + part_floats, at.lower + part_floats, NULL}, halves, NEW_ROWS);
+}
+
+/* A tile load takes dozens of micro-operations, which leaves no time to decide anything within a step. So
+ * the taps of both tiles, and those of each alone, have loops of their own. */
+INLINE void multiply_taps(const AmxProduct *product, int parts, TileSources slice, Halves halves, uint64_t taps,
+                          SideWork *work) {
+    for (; taps != 0; taps &= taps - 1) {
+        int64_t tap = __builtin_ctzll(taps);
+        int64_t offset = product->tap_rows[tap] * AMX_TILE_SIDE;
+        TileSources at = {slice.upper + offset, slice.lower + offset,
+                       slice.weights + tap * parts * WEIGHT_PAIR_FLOATS};
+        if (parts == 2)
+            multiply_two_parts(at, halves, product->in.rows * AMX_TILE_SIDE);
+        else
+            multiply_tiles(at, halves, ALL_NEW);
+        do_some_side_work(work);
     }
 }
 
-/* With two parts, each product keeps one operand of the product before it. */
-INLINE void multiply_tap(const AmxInput *in, TapRows rows, const float *weights) {
-    load_row_tiles(rows, 0);
-    if (in->parts == 2) {
-        load_weight_tiles(weights + (int64_t)AMX_BLOCK_TILES * AMX_TILE_FLOATS);
-        multiply_tiles(rows);
-    }
-    load_weight_tiles(weights);
-    multiply_tiles(rows);
-    if (in->parts == 2) {
-        load_row_tiles(rows, in->rows * AMX_TILE_SIDE);
-        multiply_tiles(rows);
-    }
-}
-
-INLINE const float *rows_for_tap(const AmxBlock *block, const float *slice, int tile, int tap) {
-    const AmxRowTile *rows = &block->tiles[tile];
-    if (!(rows->taps >> tap & 1))
-        return NULL;
-    return slice + (rows->first_row + block->tap_rows[tap]) * AMX_TILE_SIDE;
-}
-
-typedef Vec TileSums[AMX_BLOCK_TILES][AMX_TILE_SIDE];
-
-static void finish_row_tile(const AmxBlock *block, const AmxRowTile *tile, TileSums sums) {
-    const Epilogue *epilogue = &block->epilogue;
-    Clamp clamp = clamp_of(&epilogue->activation);
-    int64_t columns = block->columns;
-    for (int row = 0; row < AMX_TILE_SIDE; row++) {
-        int64_t offset = tile->out_offsets[row];
-        if (offset == AMX_NO_OUTPUT)
-            continue;
-        for (int64_t i = 0; i < columns; i += LANES) {
-            Vec sum = sums[i / LANES][row] + vec_load(epilogue->bias + i);
-            if (epilogue->residual)
-                sum += vec_load_up_to(epilogue->residual + offset + i, columns - i);
-            vec_store_up_to(block->out + offset + i, vec_clamp(clamp, sum), columns - i);
-        }
-        if (needs_second_pass(&epilogue->activation))
-            activate_rows(&epilogue->activation, block->out + offset, 1, columns, 0);
-    }
-}
-
-static void amx_multiply(const AmxBlock *block) {
-    const AmxInput *in = block->in;
+INLINE void multiply_block(const AmxProduct *product, int parts, int64_t pair, const float *weights,
+                           SideWork *work) {
+    AmxRowTile upper = product->tiles[pair * AMX_BLOCK_TILES];
+    AmxRowTile lower = product->tiles[pair * AMX_BLOCK_TILES + 1];
+    int64_t slice_floats = parts * product->in.rows * AMX_TILE_SIDE;
+    int64_t slice_weights = (int64_t)product->tap_count * parts * WEIGHT_PAIR_FLOATS;
+    TileSources slice = {product->in.words + upper.first_row * AMX_TILE_SIDE,
+                      product->in.words + lower.first_row * AMX_TILE_SIDE, weights};
     TILE_ZERO(UPPER_LEFT);
-    TILE_ZERO(UPPER_RIGHT);
     TILE_ZERO(LOWER_LEFT);
+    TILE_ZERO(UPPER_RIGHT);
     TILE_ZERO(LOWER_RIGHT);
-
-    const float *slice = in->words;
-    const float *weights = block->weights;
-    for (int64_t k = 0; k < in->channels; k += AMX_DEPTH) {
-        for (int tap = 0; tap < block->tap_count; tap++) {
-            TapRows rows = {rows_for_tap(block, slice, 0, tap), rows_for_tap(block, slice, 1, tap)};
-            if (rows.upper || rows.lower)
-                multiply_tap(in, rows, weights);
-            weights += (int64_t)in->parts * AMX_BLOCK_TILES * AMX_TILE_FLOATS;
-        }
-        slice += in->parts * in->rows * AMX_TILE_SIDE;
+    for (int64_t left = product->in.channels; left > 0; left -= AMX_DEPTH) {
+        multiply_taps(product, parts, slice, BOTH, upper.taps & lower.taps, work);
+        multiply_taps(product, parts, slice, UPPER, upper.taps & ~lower.taps, work);
+        multiply_taps(product, parts, slice, LOWER, lower.taps & ~upper.taps, work);
+        slice.upper += slice_floats;
+        slice.lower += slice_floats;
+        slice.weights += slice_weights;
     }
-
-    TileSums sums[AMX_BLOCK_TILES];
-    TILE_STORE(UPPER_LEFT, sums[0][0]);
-    TILE_STORE(UPPER_RIGHT, sums[0][1]);
-    TILE_STORE(LOWER_LEFT, sums[1][0]);
-    TILE_STORE(LOWER_RIGHT, sums[1][1]);
-    for (int tile = 0; tile < AMX_BLOCK_TILES; tile++)
-        finish_row_tile(block, &block->tiles[tile], sums[tile]);
 }
 
-static const AmxKernels amx_kernels = {amx_round_rows, tiles_configure, tiles_release, amx_multiply};
+SPECIALISED void multiply_blocks(const AmxProduct *product, int parts, int64_t begin, int64_t end) {
+    int64_t step_floats = (int64_t)parts * WEIGHT_PAIR_FLOATS;
+    int64_t block_floats = divide_up(product->in.channels, AMX_DEPTH) * product->tap_count * step_floats;
+    int64_t share = divide_up(step_floats, product->pairs);
+    SideWork work = {.floats_each_step = round_up(share, PREFETCH_FLOATS)};
+    Vec sums[AMX_BLOCK_TILES * BLOCK_ROWS];
+    for (int64_t block = begin; block < end; block++) {
+        int64_t pair = block % product->pairs;
+        int64_t column = block / product->pairs * AMX_COLUMNS;
+        const float *weights = product->weights + block / product->pairs * block_floats;
+        work.upcoming = weights + block_floats + block_floats * pair / product->pairs;
+        multiply_block(product, parts, pair, weights, &work);
+
+        finish_rest(&work.previous, AMX_COLUMNS);
+        work.previous = start_finishing(product, pair, column, sums);
+        if (product->columns - column < AMX_COLUMNS)
+            finish_rest(&work.previous, product->columns - column);
+    }
+    finish_rest(&work.previous, AMX_COLUMNS);
+}
+
+static void amx_multiply(const AmxProduct *product, int64_t begin, int64_t end) {
+    tiles_configure();
+    if (product->in.parts == 2)
+        multiply_blocks(product, 2, begin, end);
+    else
+        multiply_blocks(product, 1, begin, end);
+    tiles_release(); /* which spares the system saving them */
+}
+
+static const AmxKernels amx_kernels = {amx_round_rows, amx_multiply};

@@ -7,6 +7,8 @@
 #include "kernels/cpu/amx.h"
 #include "kernels/cpu/simd/vector.h"
 
+#include <math.h>
+
 #if defined(VECTOR_AVX512)
 
 enum { TILE_ROW_BYTES = 64 };
@@ -25,6 +27,19 @@ INLINE void tiles_configure(void) {
 
 INLINE void tiles_release(void) {
     __asm__ volatile("tilerelease");
+}
+
+/* The nearest BF16 to each number, those of `first` first. */
+INLINE Vec vec_round_to_bf16(Vec first, Vec second) {
+    Vec words;
+    __asm__("vcvtne2ps2bf16 %1, %2, %0" : "=v"(words) : "v"(first), "v"(second));
+    return words;
+}
+
+INLINE Vec vec_widen_bf16(Vec words, int half) {
+    __m256i numbers =
+        half ? _mm512_extracti64x4_epi64((__m512i)words, 1) : _mm512_castsi512_si256((__m512i)words);
+    return (Vec)_mm512_slli_epi32(_mm512_cvtepu16_epi32(numbers), 16);
 }
 
 #define TILE_REGISTER(tile) "%%tmm" #tile
@@ -71,6 +86,36 @@ static float bf16_widen(uint16_t half) {
     float number = 0;
     memcpy(&number, &bits, sizeof number);
     return number;
+}
+
+static uint16_t bf16_nearest(float number) {
+    if (isnan(number))
+        return 0x7fc0; /* rounding could carry its bits into the sign */
+    uint32_t bits = 0;
+    memcpy(&bits, &number, sizeof bits);
+    return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+typedef union {
+    Vec words;
+    uint16_t halves[2][LANES];
+} Bf16Row;
+
+static Vec vec_round_to_bf16(Vec first, Vec second) {
+    Bf16Row row;
+    for (int i = 0; i < LANES; i++) {
+        row.halves[0][i] = bf16_nearest(first[i]);
+        row.halves[1][i] = bf16_nearest(second[i]);
+    }
+    return row.words;
+}
+
+static Vec vec_widen_bf16(Vec words, int half) {
+    Bf16Row row = {words};
+    Vec wide = {0};
+    for (int i = 0; i < LANES; i++)
+        wide[i] = bf16_widen(row.halves[half][i]);
+    return wide;
 }
 
 static void tile_multiply(Tile *restrict sums, const Tile *in, const Tile *weights) {

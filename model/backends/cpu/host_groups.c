@@ -18,7 +18,8 @@ enum {
     WINOGRAD_SAVING = 3,       /* how many times fewer multiply-adds it takes, roughly */
     WINOGRAD_4X4_POINTS = 36,
     AMX_GROUP_ROWS = 256,
-    AMX_CACHE_BYTES = 2 << 20, /* a core's own, on every processor with AMX so far */
+    /* Of a core's own 2 MiB, on every processor with AMX so far. Weights and rounded rows take the rest. */
+    AMX_ARENA_BYTES = 1100 << 10,
 };
 
 /* A larger group must gain this much, to be worth the cache that it takes. */
@@ -60,11 +61,13 @@ static bool uses_amx(const Conv *conv) {
     return conv->method->products == PRODUCTS_BF16 || conv->method->products == PRODUCTS_BF16X3;
 }
 
-/* A tile's worth of positions wastes nothing on the border, if they fit the cache. */
+/* A tile's worth of positions wastes nothing on the border. Halving that until they fit the cache keeps whole
+ * cells in a tile. */
 static int64_t amx_group(const Plan *plan, int64_t rows) {
-    int64_t by_rows = divide_up(AMX_GROUP_ROWS, rows);
-    bool fits = AMX_TILE_SIDE * plan->arena_bytes <= AMX_CACHE_BYTES;
-    return fits ? max_i64(AMX_TILE_SIDE, by_rows) : by_rows;
+    int64_t group = AMX_TILE_SIDE;
+    while (group > 1 && group * plan->arena_bytes > AMX_ARENA_BYTES)
+        group /= 2;
+    return max_i64(group, divide_up(AMX_GROUP_ROWS, rows));
 }
 
 GroupSizes group_sizes_of(const Plan *plan, const Conv *convs, const WeightCost *weight_cost,
