@@ -40,6 +40,8 @@ static bool request_amx(void) {
     enum { CPUID_BF16_AND_TILES = 1 << 22 | 1 << 24, XFEATURE_TILE_DATA = 18 };
     if ((extended_features(0).edx & CPUID_BF16_AND_TILES) != CPUID_BF16_AND_TILES)
         return false;
+    if (!(extended_features(1).eax & bit_AVX512BF16)) /* which rounds the tiles' rows */
+        return false;
     return syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, XFEATURE_TILE_DATA) == 0;
 }
 

@@ -9,7 +9,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { TIMED_RUNS = 3 };
+enum {
+    TIMED_RUNS = 3,
+    AMX_MIN_MULTIPLY_ADDS = 1000000, /* in a position, to repay setting up the tiles for each layer */
+};
 
 /* A timed candidate must take less than this share of the time, so that noise seldom decides. */
 static const double winning_share = 0.95;
@@ -23,13 +26,14 @@ typedef struct {
     double share_of_tolerance;
 } Candidate;
 
-/* Of each kind of products, the first that passes is the quickest. */
+/* The quickest first. AMX is not timed, since a neighbour on the same core slows it fourfold for up to seconds
+ * at a time. A timing at load would often be wrong, and for as long as the model serves. */
 static const Candidate candidates[] = {
+    {.products = PRODUCTS_BF16, .share_of_tolerance = 0.5},
+    {.products = PRODUCTS_BF16X3, .share_of_tolerance = 0.3},
     {.products = PRODUCTS_INT16, .max_tile = 6, .needs_tile = 5, .share_of_tolerance = 0.15},
     {.products = PRODUCTS_INT16, .max_tile = 4, .needs_tile = 3, .share_of_tolerance = 0.4},
     {.products = PRODUCTS_INT16, .max_tile = 2, .share_of_tolerance = 0.4},
-    {.products = PRODUCTS_BF16, .share_of_tolerance = 0.5},
-    {.products = PRODUCTS_BF16X3, .share_of_tolerance = 0.3},
 };
 
 typedef struct {
@@ -37,8 +41,8 @@ typedef struct {
     const ModelOptions *options;
     Probes wide, got; /* the same positions, with the answers in FP32 and the candidate's */
     double wide_error;
-    bool has_passed[PRODUCTS_COUNT];
-    Error failures[PRODUCTS_COUNT]; /* the latest of each kind */
+    bool has_passed;
+    Error failure; /* the latest */
 } Trial;
 
 static Precision precision_allowed(const ModelOptions *options) {
@@ -53,13 +57,16 @@ static BackendSetup setup_for(const Model *model, const Candidate *candidate) {
 }
 
 static bool is_worth_trying(const Model *model, const ModelOptions *options, const Candidate *candidate) {
-    if (options->precision == PRECISION_FP32 || model->engine.setup.products == PRODUCTS_BF16)
+    if (options->precision == PRECISION_FP32)
         return false;
     if (!options->is_fast && candidate->products != PRODUCTS_BF16X3)
         return false;
     BackendSetup setup = setup_for(model, candidate);
     NarrowedLayers narrowed = host_narrowed_layers(&setup);
-    return narrowed.layers > 0 && narrowed.largest_tile >= candidate->needs_tile;
+    if (candidate->products == PRODUCTS_INT16)
+        return narrowed.multiply_adds > 0 && narrowed.largest_tile >= candidate->needs_tile;
+    /* If AMX leaves most of the work in FP32, integers do better. */
+    return narrowed.multiply_adds >= fmax(AMX_MIN_MULTIPLY_ADDS, narrowed.other_multiply_adds);
 }
 
 static bool create_probes(const Model *model, Probes *probes, Error *error) {
@@ -120,7 +127,7 @@ static bool time_against_serving(const Trial *trial, const Engine *engine, doubl
 
 /* A timing makes answers differ from one load to the next, so it is spared where the gain is sure. */
 static bool needs_timing(const Isa *isa, const Candidate *candidate) {
-    return candidate->products != PRODUCTS_INT16 || !isa->int16_is_quicker;
+    return candidate->products == PRODUCTS_INT16 && !isa->int16_is_quicker;
 }
 
 /* If it is quicker than the serving engine, the two change places. */
@@ -154,17 +161,16 @@ static bool try_candidate(Trial *trial, const Candidate *candidate, Engine *engi
     if (!agreement_of_engine(trial->model, engine, &trial->wide, &trial->got, &found, error))
         return false;
 
-    if (!is_close_enough(trial, candidate, &found, &trial->failures[candidate->products]))
+    if (!is_close_enough(trial, candidate, &found, &trial->failure))
         return true;
-    trial->has_passed[candidate->products] = true;
+    trial->has_passed = true;
     return challenge(trial, candidate, engine, found.worst, error);
 }
 
 static bool try_candidates(Trial *trial, Error *error) {
-    for (int i = 0; i < COUNT_OF(candidates); i++) {
+    for (int i = 0; i < COUNT_OF(candidates) && !trial->has_passed; i++) {
         const Candidate *candidate = &candidates[i];
-        if (trial->has_passed[candidate->products] ||
-            !is_worth_trying(trial->model, trial->options, candidate))
+        if (!is_worth_trying(trial->model, trial->options, candidate))
             continue;
         Engine engine = {0};
         bool ok = try_candidate(trial, candidate, &engine, error);
@@ -178,12 +184,10 @@ static bool try_candidates(Trial *trial, Error *error) {
 /* Smaller tiles, or integers in place of BF16, are usual. Only the loss of all the gain is worth telling. */
 static void explain_staying_wide(const Trial *trial) {
     Model *model = trial->model;
-    const Error *failure = &trial->failures[PRODUCTS_INT16];
-    if (model->engine.setup.products != PRODUCTS_FP32 || trial->has_passed[PRODUCTS_INT16] ||
-        failure->code == ERROR_NONE)
+    if (!trial->options->is_fast || trial->has_passed || trial->failure.code == ERROR_NONE)
         return;
     free(model->fallback_reason);
-    model->fallback_reason = text_copy(failure->message);
+    model->fallback_reason = text_copy(trial->failure.message);
 }
 
 bool narrowing_try(Model *model, const ModelOptions *options, Error *error) {

@@ -11,12 +11,12 @@
 
 extern const Isa isa_emulated_amx;
 
-enum { CHANNELS = 32, SIDE = 6, TILE_DELAY_US = 10000, AMX_DELAY_US = 100000 };
+enum { CHANNELS = 32, SIDE = 12, TILE_DELAY_US = 10000 };
 
 static Isa isa;
 static AmxKernels amx;
 static float damage;
-static int damaged_from_tile;
+static int damaged_from_tile, damaged_up_to_parts;
 
 static Model *model;
 static ModelOptions options;
@@ -28,29 +28,20 @@ static void damaged_output(const WinogradTile *tile, const Epilogue *epilogue, f
         out[0] += damage;
 }
 
-static void damaged_tiles(const AmxBlock *block) {
-    isa_emulated_amx.amx->multiply(block);
-    block->out[0] += damage;
+static void damaged_tiles(const AmxProduct *product, int64_t begin, int64_t end) {
+    isa_emulated_amx.amx->multiply(product, begin, end);
+    if (product->in.parts <= damaged_up_to_parts)
+        product->out[0] += damage;
 }
 
 /* Far beyond any noise in the timing. */
-static void slow_fp32(const WinogradTile *tile, const float *in) {
-    usleep(TILE_DELAY_US);
-    isa_emulated_amx.winograd_input(tile, in);
-}
-
 static void slow_int16(const WinogradTile *tile, const float *in, const float *balance, float *staging) {
     usleep(TILE_DELAY_US);
     isa_emulated_amx.winograd_input_int16(tile, in, balance, staging);
 }
 
-static void slow_amx(void) {
-    usleep(AMX_DELAY_US);
-    isa_emulated_amx.amx->acquire();
-}
-
-static void build_one_convolution(void) {
-    model = empty_model("net", &(Shape){4, {1, CHANNELS, SIDE, SIDE}});
+static void build_convolution(int64_t side) {
+    model = empty_model("net", &(Shape){4, {1, CHANNELS, side, side}});
     Graph *graph = model->graph;
     Tensor *in = graph->inputs.items[0].tensor;
     Tensor *weights = build_constant(graph, TYPE_FLOAT, &(Shape){4, {CHANNELS, CHANNELS, 3, 3}});
@@ -61,6 +52,10 @@ static void build_one_convolution(void) {
     ports_add(&graph->results, "out",
               build_operation(graph, &op, TYPE_FLOAT, &in->shape, (Tensor *[AFFINE_OPERANDS]){in, weights},
                               AFFINE_OPERANDS));
+}
+
+static void set_up(void) {
+    build_convolution(SIDE);
     isa = isa_emulated_amx;
     isa.amx = NULL;
     amx = *isa_emulated_amx.amx;
@@ -77,7 +72,7 @@ static Products chosen_products(void) {
     return model->engine.setup.products;
 }
 
-TestSuite(narrowing, .init = build_one_convolution, .fini = release);
+TestSuite(narrowing, .init = set_up, .fini = release);
 
 Test(narrowing, fast_takes_integers_in_the_largest_tiles) {
     cr_assert_eq(chosen_products(), PRODUCTS_INT16);
@@ -114,16 +109,14 @@ Test(narrowing, integers_whose_gain_is_unsure_must_show_it) {
     cr_assert_null(model->fallback_reason);
 }
 
-Test(narrowing, amx_serves_fast_where_it_wins) {
+Test(narrowing, amx_serves_fast_in_one_product) {
     isa.amx = &amx;
-    isa.winograd_input_int16 = slow_int16;
     cr_assert_eq(chosen_products(), PRODUCTS_BF16);
     cr_assert_str_eq(engine_precision(&model->engine), "bf16");
 }
 
-Test(narrowing, amx_serves_the_default_in_three_products_where_it_wins) {
+Test(narrowing, amx_serves_the_default_in_three_products) {
     isa.amx = &amx;
-    isa.winograd_input = slow_fp32;
     options.is_fast = false;
     cr_assert_eq(chosen_products(), PRODUCTS_BF16X3);
     cr_assert_lt(model->check_error, 1e-4);
@@ -132,23 +125,31 @@ Test(narrowing, amx_serves_the_default_in_three_products_where_it_wins) {
 
 Test(narrowing, naming_fp32_rules_out_three_products) {
     isa.amx = &amx;
-    isa.winograd_input = slow_fp32;
     options.is_fast = false;
     options.precision = PRECISION_FP32;
     cr_assert_eq(chosen_products(), PRODUCTS_FP32);
 }
 
-Test(narrowing, slow_amx_does_not_serve) {
+Test(narrowing, a_tiny_network_does_without_amx) {
+    model_release(model);
+    build_convolution(4);
     isa.amx = &amx;
-    amx.acquire = slow_amx;
-    options.is_fast = false;
-    cr_assert_eq(chosen_products(), PRODUCTS_FP32);
+    cr_assert_eq(chosen_products(), PRODUCTS_INT16);
+}
+
+Test(narrowing, one_inexact_product_gives_way_to_three) {
+    isa.amx = &amx;
+    amx.multiply = damaged_tiles;
+    damage = 0.05F;
+    damaged_up_to_parts = 1;
+    cr_assert_eq(chosen_products(), PRODUCTS_BF16X3);
+    cr_assert_null(model->fallback_reason);
 }
 
 Test(narrowing, wrong_amx_does_not_serve) {
     isa.amx = &amx;
-    isa.winograd_input_int16 = slow_int16;
     amx.multiply = damaged_tiles;
     damage = 0.05F;
+    damaged_up_to_parts = 2;
     cr_assert_eq(chosen_products(), PRODUCTS_INT16);
 }

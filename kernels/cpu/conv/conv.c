@@ -1,6 +1,7 @@
 #include "kernels/cpu/conv/conv.h"
 
 #include "base/integers.h"
+#include "kernels/cpu/amx.h"
 #include "kernels/cpu/int16_matrix.h"
 
 #include <string.h>
@@ -14,8 +15,8 @@ enum {
     INT16_MIN_WINOGRAD_CHANNELS = 17,
     INT16_MIN_DEPTH = 32,
     INT16_MIN_COLUMNS = 32,
-    AMX_MIN_CHANNELS = 16, /* half of a block, each way */
-    AMX_BF16_MIN_INPUTS = 4, /* one product is so quick that it gains even on tiles that are mostly zeros */
+    AMX_MIN_DEPTH = 16,
+    AMX_MIN_COLUMNS = 16,
 };
 
 static const ConvMethod *fp32_method(const Isa *isa, const ConvShape *shape, int max_tile) {
@@ -41,15 +42,22 @@ static const ConvMethod *int16_method(const ConvShape *shape, const ConvMethod *
     return fp32;
 }
 
+/* Channels are padded to whole blocks. One product is so quick that it gains even if they are mostly zeros. */
+static bool amx_gains(const ConvShape *shape, Products products) {
+    int64_t inputs = shape->in.channels;
+    int64_t outputs = shape->out.channels;
+    double filled = (double)inputs / (double)round_up(inputs, AMX_DEPTH) * (double)outputs /
+                    (double)round_up(outputs, AMX_COLUMNS);
+    double least_filled = products == PRODUCTS_BF16 ? 0.125 : 0.5;
+    return conv_depth(shape) >= AMX_MIN_DEPTH && outputs >= AMX_MIN_COLUMNS && filled >= least_filled;
+}
+
 const ConvMethod *conv_choose_method(const Isa *isa, const ConvShape *shape, int max_tile,
                                      Products products) {
     const ConvMethod *fp32 = fp32_method(isa, shape, max_tile);
     if (products == PRODUCTS_INT16)
         return int16_method(shape, fp32);
-    int64_t fewest_inputs = products == PRODUCTS_BF16 ? AMX_BF16_MIN_INPUTS : AMX_MIN_CHANNELS;
-    bool fills_tiles = shape->in.channels >= fewest_inputs && conv_depth(shape) >= AMX_MIN_CHANNELS &&
-                       shape->out.channels >= AMX_MIN_CHANNELS;
-    if (products == PRODUCTS_FP32 || !isa->amx || !fills_tiles || !conv_amx_takes(shape))
+    if (products == PRODUCTS_FP32 || !isa->amx || !conv_amx_takes(shape) || !amx_gains(shape, products))
         return fp32;
     return products == PRODUCTS_BF16 ? &conv_amx_bf16 : &conv_amx_bf16x3;
 }

@@ -137,24 +137,21 @@ typedef struct {
 typedef enum { UPPER = 1, LOWER = 2, BOTH = UPPER | LOWER } Halves;
 typedef enum { NEW_ROWS = 1, NEW_WEIGHTS = 2, ALL_NEW = NEW_ROWS | NEW_WEIGHTS } Loads;
 
-/* Tiles are not renamed, so each is loaded just before its first use. This order is a tenth quicker than
- * loading all four first. */
+/* Tiles are not renamed, so they are loaded in the order in which the step before was done with them. */
 INLINE void multiply_tiles(TileSources at, Halves halves, Loads loads) {
     if (loads & NEW_WEIGHTS)
         TILE_STREAM(LEFT_WEIGHTS, at.weights);
-    if (halves & UPPER) {
-        if (loads & NEW_ROWS)
-            TILE_LOAD(UPPER_ROWS, at.upper);
-        TILE_MULTIPLY(UPPER_LEFT, UPPER_ROWS, LEFT_WEIGHTS);
-    }
-    if (halves & LOWER) {
-        if (loads & NEW_ROWS)
-            TILE_LOAD(LOWER_ROWS, at.lower);
-        TILE_MULTIPLY(LOWER_LEFT, LOWER_ROWS, LEFT_WEIGHTS);
-    }
-
+    if (loads & NEW_ROWS && halves & UPPER)
+        TILE_LOAD(UPPER_ROWS, at.upper);
+    if (loads & NEW_ROWS && halves & LOWER)
+        TILE_LOAD(LOWER_ROWS, at.lower);
     if (loads & NEW_WEIGHTS)
         TILE_STREAM(RIGHT_WEIGHTS, at.weights + AMX_TILE_FLOATS);
+
+    if (halves & UPPER)
+        TILE_MULTIPLY(UPPER_LEFT, UPPER_ROWS, LEFT_WEIGHTS);
+    if (halves & LOWER)
+        TILE_MULTIPLY(LOWER_LEFT, LOWER_ROWS, LEFT_WEIGHTS);
     if (halves & UPPER)
         TILE_MULTIPLY(UPPER_RIGHT, UPPER_ROWS, RIGHT_WEIGHTS);
     if (halves & LOWER)

@@ -64,9 +64,11 @@ NarrowedLayers host_narrowed_layers(const BackendSetup *setup) {
         if (!plan->steps[i].is_layer)
             continue;
         const ConvMethod *method = method_of(setup, route, i, least_cost);
-        if (method->products != setup->products)
+        if (method->products != setup->products) {
+            narrowed.other_multiply_adds += plan->steps[i].multiply_adds;
             continue;
-        narrowed.layers++;
+        }
+        narrowed.multiply_adds += plan->steps[i].multiply_adds;
         if (method->is_winograd) {
             WinogradTiling tiling = winograd_largest_tiling(&plan->steps[i].conv, setup->max_int16_tile);
             narrowed.largest_tile =

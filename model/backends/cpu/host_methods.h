@@ -11,7 +11,7 @@ void host_choose_methods(const BackendSetup *setup, const Isa *isa, InputRoute r
 
 /* Of the layers that would use the setup's products. */
 typedef struct {
-    int layers;
+    double multiply_adds, other_multiply_adds; /* of a position, in those layers and in the rest */
     int largest_tile; /* Winograd's, or 0 */
 } NarrowedLayers;
 
