@@ -5,8 +5,8 @@ add_library(kernels STATIC
   activation.c shape_text.c view.c walk.c
   plain/map.c plain/move.c plain/product.c plain/reduce.c
   cpu/int16_matrix.c cpu/isa.c cpu/pages.c cpu/pool.c cpu/sheet_copy.c cpu/strided.c cpu/strided_matmul.c
-  cpu/conv/conv.c cpu/conv/conv_amx.c cpu/conv/conv_blas.c cpu/conv/conv_depthwise.c cpu/conv/conv_gemm.c
-  cpu/conv/conv_gemm_int16.c cpu/conv/conv_narrow.c cpu/conv/conv_winograd.c cpu/conv/im2col.c
+  cpu/conv/amx_rows.c cpu/conv/conv.c cpu/conv/conv_amx.c cpu/conv/conv_blas.c cpu/conv/conv_depthwise.c
+  cpu/conv/conv_gemm.c cpu/conv/conv_gemm_int16.c cpu/conv/conv_narrow.c cpu/conv/conv_winograd.c cpu/conv/im2col.c
   cpu/conv/weight_cost.c cpu/conv/winograd_tiling.c cpu/conv/winograd_weights.c
   cpu/simd/isa_portable.c)
 target_include_directories(kernels SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIRS})

@@ -41,6 +41,7 @@ typedef struct {
     int tap_count;
     int64_t tap_rows[AMX_MAX_TAPS]; /* how far each tap's input lies after the tile's first row */
     const float *weights;           /* [AMX_COLUMNS outputs][slice][tap][part][2 tiles] */
+    const float *next_weights;      /* of the next layer, if it is alike. They are fetched, but never read */
     int64_t columns;
     Epilogue epilogue;
     float *out;

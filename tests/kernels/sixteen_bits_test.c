@@ -192,23 +192,35 @@ static void round_to_small_integers(const Array *array) {
 }
 
 /* BF16's own tolerance is wide enough to hide a lost tap. */
-Test(sixteen_bits, amx_is_exact_on_small_integers_for_every_count_of_images) {
+static void check_amx_exactly(ImageShape in, int64_t outputs, int64_t window, int64_t images, uint64_t *seed) {
     const Window windows[] = {
         same_3x3, single_point, {{5, 1, 1, 2, 2}, {5, 1, 1, 2, 2}}, {{2, 1, 2, 0, 2}, {4, 1, 1, 3, 1}}};
+    Problem problem = bare_problem(in, outputs, windows[window % COUNT_OF(windows)], images, seed);
+    round_to_small_integers(&problem.in);
+    round_to_small_integers(&problem.weights);
+    solve_plainly(&problem);
+    cr_assert(conv_amx_takes(&problem.shape));
+    for (int i = 0; tested_amx_isa(i); i++) {
+        Array out = solve(&problem, (Conv){.method = &conv_amx_bf16, .isa = tested_amx_isa(i)}, NULL);
+        cr_assert_eq(array_error(&problem.expected, &out), 0, "%ld images of %ldx%ld", images, in.height,
+                     in.width);
+        array_free(&out);
+    }
+    free_problem(&problem);
+}
+
+Test(sixteen_bits, amx_is_exact_on_small_integers_for_every_count_of_images) {
     uint64_t seed = 5;
     for (int64_t images = 1; images <= 35; images += images < 17 ? 1 : 9) {
         ImageShape in = {3 + images % 2, 5, 20 + images};
-        Problem problem =
-            bare_problem(in, 50 - images, windows[images % 16 == 0 ? 0 : images % 4], images, &seed);
-        round_to_small_integers(&problem.in);
-        round_to_small_integers(&problem.weights);
-        solve_plainly(&problem);
-        cr_assert(conv_amx_takes(&problem.shape));
-        for (int i = 0; tested_amx_isa(i); i++) {
-            Array out = solve(&problem, (Conv){.method = &conv_amx_bf16, .isa = tested_amx_isa(i)}, NULL);
-            cr_assert_eq(array_error(&problem.expected, &out), 0, "%ld images", images);
-            array_free(&out);
-        }
-        free_problem(&problem);
+        check_amx_exactly(in, 50 - images, images % 16 == 0 ? 0 : images, images, &seed);
+    }
+}
+
+Test(shared_conv, amx_is_exact_in_bands_and_in_columns, .init = six_threads, .fini = stop_threads) {
+    uint64_t seed = 6;
+    for (int64_t window = 0; window < 4; window++) {
+        check_amx_exactly((ImageShape){19, 17 + window, 65}, 40, window, 1 + window % 3, &seed);
+        check_amx_exactly((ImageShape){3, 4 + window, 97}, 200, window, 1 + window % 2, &seed);
     }
 }

@@ -1,11 +1,9 @@
 /* Dense layers and direct convolutions on AMX, in one BF16 product or three. See amx.h.
  *
- * Up to 16 images are rounded into rows in the order [y][x][image], inside a border of zeros that the end
- * of each line of the board shares with the start of the next. So a tap is one offset for all rows. With 16
- * images a tile is one cell, and taps off the board are skipped whole. With one, only the border is wasted.
- * A layer without a window is a single line of cells. */
+ * A layer without a window is a single line of cells. Threads that share a layer each round their own rows,
+ * which costs less than passing them between caches. */
 #include "base/integers.h"
-#include "kernels/cpu/amx.h"
+#include "kernels/cpu/conv/amx_rows.h"
 #include "kernels/cpu/conv/conv.h"
 
 #include <string.h>
@@ -14,6 +12,7 @@ enum {
     CHUNK_ROWS = 256,        /* of a layer without a window */
     MOST_CHUNK_CELLS = 8192, /* of all the images, which bounds the scratch */
     MULTIPLY_SAVING = 8,     /* how much quicker than a vector's multiply-adds, roughly */
+    WEIGHT_LOAD_ROWS = 64,   /* take as long to multiply as their weights take to load */
 };
 
 static int64_t window_span(const WindowAxis *axis) {
@@ -81,188 +80,87 @@ static void pack(const Conv *conv, const float *weights, float *packed) {
     }
 }
 
-/* Some images, in the scratch of the thread that rounded them. That holds the rounded rows, then the tiles,
- * then the cells of their outputs. */
-typedef struct {
-    const Conv *conv;
-    ConvCall call;
-    ConvShape shape;
-    int64_t line_cells; /* with the border */
-    int64_t most_tiles; /* in whole pairs */
-    AmxProduct product;
-} Chunk;
-
-static void lay_out(Chunk *chunk) {
-    const ConvShape *shape = &chunk->shape;
-    const Window *window = &shape->window;
-    AmxProduct *product = &chunk->product;
-    int64_t images = chunk->call.images;
-    chunk->line_cells = shape->in.width + max_i64(window->x.pad_before, window->x.pad_after);
-    for (int64_t y = 0; y < window->y.size; y++)
-        for (int64_t x = 0; x < window->x.size; x++)
-            product->tap_rows[product->tap_count++] =
-                (y * window->y.dilation * chunk->line_cells + x * window->x.dilation) * images;
-
-    int64_t out_rows = ((shape->out.height - 1) * chunk->line_cells + shape->out.width) * images;
-    chunk->most_tiles = round_up(divide_up(out_rows, AMX_TILE_SIDE), AMX_BLOCK_TILES);
-    /* The last tile may start at the last output. */
-    product->in = (AmxInput){.channels = shape->in.channels,
-                             .rows = out_rows + AMX_TILE_SIDE - 1 + product->tap_rows[product->tap_count - 1],
-                             .parts = parts_of(chunk->conv)};
-}
-
-static int64_t rounded_floats(const Chunk *chunk) {
-    const AmxInput *in = &chunk->product.in;
-    return slice_count(&chunk->shape) * in->parts * in->rows * AMX_TILE_SIDE;
-}
-
-static ConvShape line_of_cells(const ConvShape *shape, int64_t cells) {
-    return (ConvShape){{1, cells, shape->in.channels}, {1, cells, shape->out.channels}, 1, shape->window};
-}
-
-static int64_t chunk_images(const ConvShape *shape) {
-    return clamp_i64(MOST_CHUNK_CELLS / (shape->in.height * shape->in.width), 1, AMX_TILE_SIDE);
+/* The first of `left` images, or cells of a layer without a window, that are done at once. */
+static AmxImages next_chunk(const Conv *conv, int64_t left) {
+    const ConvShape *shape = &conv->shape;
+    if (conv_is_pointwise(shape)) {
+        int64_t cells = min_i64(left, CHUNK_ROWS);
+        ConvShape line = {{1, cells, shape->in.channels}, {1, cells, shape->out.channels}, 1, shape->window};
+        return (AmxImages){line, 1, parts_of(conv)};
+    }
+    int64_t most = clamp_i64(MOST_CHUNK_CELLS / (shape->in.height * shape->in.width), 1, AMX_TILE_SIDE);
+    return (AmxImages){*shape, min_i64(left, most), parts_of(conv)};
 }
 
 static int64_t scratch_floats(const Conv *conv, int64_t images) {
-    Chunk chunk = {
-        .conv = conv, .call.images = min_i64(images, chunk_images(&conv->shape)), .shape = conv->shape};
-    if (conv_is_pointwise(&conv->shape)) {
-        chunk.shape = line_of_cells(&conv->shape, CHUNK_ROWS);
-        chunk.call.images = 1;
-    }
-    lay_out(&chunk);
-    int64_t tile_bytes = sizeof(AmxRowTile) + AMX_TILE_SIDE * sizeof(int32_t);
-    return rounded_floats(&chunk) + chunk.most_tiles * tile_bytes / (int64_t)sizeof(float);
+    AmxImages largest = next_chunk(conv, conv_is_pointwise(&conv->shape) ? CHUNK_ROWS : images);
+    return amx_rows_scratch_floats(&largest);
 }
 
-static void clear_rows(const Chunk *chunk, int64_t first, int64_t end) {
-    const AmxInput *in = &chunk->product.in;
-    for (int64_t part = 0; part < slice_count(&chunk->shape) * in->parts; part++)
-        memset(in->words + (part * in->rows + first) * AMX_TILE_SIDE, 0,
-               (size_t)(end - first) * AMX_TILE_SIDE * sizeof(float));
+static int64_t cell_count(const AmxImages *images, const ImageShape *image) {
+    return images->images * image->height * image->width;
 }
 
-static void round_input(const Chunk *chunk) {
-    const ImageShape *in = &chunk->shape.in;
-    const Window *window = &chunk->shape.window;
-    int64_t images = chunk->call.images;
-    int64_t written = 0;
-    for (int64_t y = 0; y < in->height; y++) {
-        int64_t first_row = ((y + window->y.pad_before) * chunk->line_cells + window->x.pad_before) * images;
-        clear_rows(chunk, written, first_row);
-        for (int64_t image = 0; image < images; image++) {
-            const float *line = chunk->call.in + (image * in->height + y) * in->width * in->channels;
-            chunk->conv->isa->amx->round_rows(line, in->width, &chunk->product.in, first_row + image, images);
-        }
-        written = first_row + in->width * images;
-    }
-    clear_rows(chunk, written, chunk->product.in.rows);
-}
-
-/* An output's place. */
 typedef struct {
-    int64_t y, x, image;
-} Place;
+    const Conv *conv;
+    const ConvCall *call;
+    AmxImages images;
+    int64_t first_in, first_out; /* in cells, through all the call's images */
+    int64_t shares;
+} Chunk;
 
-static bool meets_board(const WindowAxis *axis, int64_t length, int64_t first, int64_t last, int64_t tap) {
-    return window_source(axis, last, tap) >= 0 && window_source(axis, first, tap) < length;
+/* In bands, each thread reads all the weights. Split by columns, each reads all the input, most of it from
+ * other cores, which is slower. */
+static bool splits_in_bands(const AmxImages *images) {
+    const ConvShape *shape = &images->shape;
+    int64_t input_bytes = cell_count(images, &shape->in) * shape->in.channels * (int64_t)sizeof(float);
+    int64_t weight_bytes = conv_weight_count(shape) * images->parts * (int64_t)sizeof(uint16_t);
+    return 2 * input_bytes >= weight_bytes;
 }
 
-static uint64_t taps_on_board(const ConvShape *shape, Place first, Place last) {
-    const Window *window = &shape->window;
-    uint64_t across = 0;
-    for (int64_t tap = 0; tap < window->x.size; tap++)
-        if (first.y < last.y || meets_board(&window->x, shape->in.width, first.x, last.x, tap))
-            across |= UINT64_C(1) << tap;
-    uint64_t taps = 0;
-    for (int64_t tap = 0; tap < window->y.size; tap++)
-        if (meets_board(&window->y, shape->in.height, first.y, last.y, tap))
-            taps |= across << (tap * window->x.size);
-    return taps;
-}
-
-/* Describes the tile that starts at `next`, and moves that to the first output after it. */
-static AmxRowTile take_tile(const Chunk *chunk, Place *next, int32_t *out_cells) {
-    const ImageShape out = chunk->shape.out;
-    int64_t images = chunk->call.images;
-    Place first = *next;
-    Place last = first;
-    Place at = first;
-    for (int row = 0; row < AMX_TILE_SIDE; row++) {
-        out_cells[row] = AMX_NO_OUTPUT;
-        if (at.x < out.width && at.y < out.height) {
-            out_cells[row] = (int32_t)((at.image * out.height + at.y) * out.width + at.x);
-            last = at;
-        }
-
-        at.image++;
-        if (at.image == images)
-            at = (Place){at.y, at.x + 1, 0};
-        if (at.x == chunk->line_cells)
-            at = (Place){at.y + 1, 0, 0};
-    }
-    *next = at.x < out.width ? at : (Place){at.y + 1, 0, 0};
-    return (AmxRowTile){(first.y * chunk->line_cells + first.x) * images + first.image,
-                        first.y < out.height ? taps_on_board(&chunk->shape, first, last) : 0};
-}
-
-static void cut_into_tiles(Chunk *chunk) {
-    AmxProduct *product = &chunk->product;
-    AmxRowTile *tiles = (AmxRowTile *)(product->in.words + rounded_floats(chunk));
-    int32_t *out_cells = (int32_t *)(tiles + chunk->most_tiles);
-    int64_t count = 0;
-    for (Place next = {0}; next.y < chunk->shape.out.height || count % AMX_BLOCK_TILES != 0; count++)
-        tiles[count] = take_tile(chunk, &next, out_cells + count * AMX_TILE_SIDE);
-    product->tiles = tiles;
-    product->out_cells = out_cells;
-    product->pairs = count / AMX_BLOCK_TILES;
-}
-
-static void multiply(void *context, int64_t begin, int64_t end, int worker) {
-    (void)worker;
+static void run_shares(void *context, int64_t begin, int64_t end, int worker) {
     const Chunk *chunk = context;
-    chunk->conv->isa->amx->multiply(&chunk->product, begin, end);
-}
+    const ConvCall *call = chunk->call;
+    const ConvShape *shape = &chunk->images.shape;
+    const AmxKernels *amx = chunk->conv->isa->amx;
+    bool in_bands = splits_in_bands(&chunk->images);
+    int64_t cells = amx_rows_cell_count(shape);
+    int64_t first_cell = in_bands ? cells * begin / chunk->shares : 0;
+    int64_t end_cell = in_bands ? cells * end / chunk->shares : cells;
+    AmxProduct product =
+        amx_rows_prepare(amx, &chunk->images, call->in + chunk->first_in * shape->in.channels, first_cell,
+                         end_cell, call->scratch + worker * call->scratch_stride);
+    if (product.pairs == 0)
+        return;
 
-/* `first_in` and `first_out` count cells through all the call's images. */
-static void run_chunk(Chunk *chunk, int64_t first_in, int64_t first_out) {
-    ConvCall *call = &chunk->call;
-    AmxProduct *product = &chunk->product;
-    int64_t outputs = chunk->shape.out.channels;
-    lay_out(chunk);
-    call->in += first_in * chunk->shape.in.channels;
-    product->in.words = call->scratch + call->worker * call->scratch_stride;
-    product->weights = chunk->conv->weights;
-    product->columns = outputs;
-    product->epilogue = conv_epilogue(chunk->conv, call, first_out * outputs, 0);
-    product->out = call->out + first_out * outputs;
-    round_input(chunk);
-    cut_into_tiles(chunk);
-
-    int64_t blocks = product->pairs * divide_up(outputs, AMX_COLUMNS);
-    int64_t block_cost = block_floats(chunk->conv) * 2 * AMX_BLOCK_TILES * AMX_TILE_SIDE / MULTIPLY_SAVING;
-    pool_share(call->pool, call->worker, blocks, block_cost, multiply, chunk);
+    int64_t out_offset = chunk->first_out * shape->out.channels;
+    product.weights = chunk->conv->weights;
+    product.next_weights = chunk->conv->weights + conv_packed_floats(chunk->conv);
+    product.epilogue = conv_epilogue(chunk->conv, call, out_offset, 0);
+    product.out = call->out + out_offset;
+    int64_t blocks = product.pairs * divide_up(shape->out.channels, AMX_COLUMNS);
+    if (in_bands)
+        amx->multiply(&product, 0, blocks);
+    else
+        amx->multiply(&product, blocks * begin / chunk->shares, blocks * end / chunk->shares);
 }
 
 static void run(const Conv *conv, const ConvCall *call) {
-    const ConvShape *shape = &conv->shape;
-    int64_t in_cells = shape->in.height * shape->in.width;
-    if (conv_is_pointwise(shape)) {
-        int64_t rows = call->images * in_cells;
-        for (int64_t first = 0; first < rows; first += CHUNK_ROWS) {
-            Chunk chunk = {.conv = conv,
-                           .call = *call,
-                           .shape = line_of_cells(shape, min_i64(CHUNK_ROWS, rows - first))};
-            chunk.call.images = 1;
-            run_chunk(&chunk, first, first);
-        }
-        return;
-    }
-    for (int64_t first = 0; first < call->images; first += chunk_images(shape)) {
-        Chunk chunk = {.conv = conv, .call = *call, .shape = *shape};
-        chunk.call.images = min_i64(chunk_images(shape), call->images - first);
-        run_chunk(&chunk, first * in_cells, first * shape->out.height * shape->out.width);
+    int64_t image_cells = conv->shape.in.height * conv->shape.in.width;
+    int64_t all_cells = call->images * image_cells;
+    Chunk chunk = {.conv = conv, .call = call};
+    while (chunk.first_in < all_cells) {
+        int64_t cells_left = all_cells - chunk.first_in;
+        chunk.images = next_chunk(conv, conv_is_pointwise(&conv->shape) ? cells_left : cells_left / image_cells);
+        chunk.shares = pool_team(call->pool);
+        int64_t out_cells = cell_count(&chunk.images, &chunk.images.shape.out);
+        int64_t multiply_adds =
+            conv_weight_count(&conv->shape) * parts_of(conv) * max_i64(out_cells, WEIGHT_LOAD_ROWS);
+        pool_share(call->pool, call->worker, chunk.shares, multiply_adds / MULTIPLY_SAVING / chunk.shares,
+                   run_shares, &chunk);
+
+        chunk.first_in += cell_count(&chunk.images, &chunk.images.shape.in);
+        chunk.first_out += out_cells;
     }
 }
 

@@ -113,7 +113,7 @@ INLINE Finishing start_finishing(const AmxProduct *product, int64_t pair, int64_
 /* What is done between the tile unit's steps. */
 typedef struct {
     Finishing previous;
-    const float *upcoming; /* weights. Past the last columns lie the next layer's, and a prefetch cannot fault */
+    const float *upcoming; /* weights to fetch */
     int64_t floats_each_step;
 } SideWork;
 
@@ -214,7 +214,10 @@ SPECIALISED void multiply_blocks(const AmxProduct *product, int parts, int64_t b
         int64_t pair = block % product->pairs;
         int64_t column = block / product->pairs * AMX_COLUMNS;
         const float *weights = product->weights + block / product->pairs * block_floats;
-        work.upcoming = weights + block_floats + block_floats * pair / product->pairs;
+        bool is_last_column = block / product->pairs == (end - 1) / product->pairs;
+        const float *next = is_last_column ? product->next_weights + begin / product->pairs * block_floats
+                                           : weights + block_floats;
+        work.upcoming = next + block_floats * pair / product->pairs;
         multiply_block(product, parts, pair, weights, &work);
 
         finish_rest(&work.previous, AMX_COLUMNS);
