@@ -47,7 +47,7 @@ def measure(model: Path, scratch: Path) -> Errors:
     expected = session.run(names, {session.get_inputs()[0].name: inputs})
     theirs = compile_for_openvino(cut, {})(inputs)
     return Errors(
-        fp32=worst_error(expected, our_outputs(model, names, inputs, "auto", scratch)),
+        fp32=worst_error(expected, our_outputs(model, names, inputs, "fp32", scratch)),
         fast=worst_error(expected, our_outputs(model, names, inputs, "fast", scratch)),
         openvino_default=worst_error(expected, [theirs[name] for name in names]),
     )

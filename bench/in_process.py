@@ -120,7 +120,7 @@ def compare(model: Path, report: Any, case: Case, settings: Settings, *, with_fa
                 child = children.enter_context(Child(sys.executable, script, runtime, path, case.threads, streams))
                 ways.append(Way(runtime, child, positions))
         peers, failures = quickest_ways(ways, settings.seconds)
-        players = {"ours": partial(programs.bench_rate, model, *case, settings.seconds)}
+        players = {"ours": partial(programs.bench_rate, model, *case, settings.seconds, "fp32")}
         if with_fast:
             players["fast"] = partial(programs.bench_rate, model, *case, settings.seconds, "fast")
         players |= {name: partial(way.rate, settings.seconds) for name, way in peers.items()}
