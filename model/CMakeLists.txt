@@ -20,7 +20,7 @@ add_library(model STATIC
 
   backends/engine.c backends/reference.c
   backends/baseline/baseline.c backends/baseline/products.c backends/baseline/scalars.c
-  backends/cpu/host.c backends/cpu/host_groups.c backends/cpu/host_inputs.c backends/cpu/host_methods.c backends/cpu/host_steps.c
+  backends/cpu/host.c backends/cpu/host_arena.c backends/cpu/host_groups.c backends/cpu/host_inputs.c backends/cpu/host_methods.c backends/cpu/host_steps.c
 
   encoders/katago.c encoders/lc0.c encoders/lc0_actions.c encoders/lc0_view.c
   encoders/library_planes.c encoders/plane_settings.c encoders/planes.c

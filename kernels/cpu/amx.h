@@ -32,19 +32,27 @@ typedef struct {
     uint64_t taps; /* at least those that meet the board in any row */
 } AmxRowTile;
 
+/* Where one row's sums go. */
+typedef struct {
+    int32_t cell; /* or AMX_NO_OUTPUT */
+    int32_t row;  /* in the input's order */
+} AmxOutput;
+
 /* One layer on some images. It is done in blocks: a pair of row tiles times AMX_COLUMNS output channels. */
 typedef struct {
     AmxInput in;
     const AmxRowTile *tiles;
     int64_t pairs;
-    const int32_t *out_cells; /* for each row of a tile, where its sums go, or AMX_NO_OUTPUT */
+    const AmxOutput *outputs; /* for each row of each tile */
     int tap_count;
     int64_t tap_rows[AMX_MAX_TAPS]; /* how far each tap's input lies after the tile's first row */
     const float *weights;           /* [AMX_COLUMNS outputs][slice][tap][part][2 tiles] */
     const float *next_weights;      /* of the next layer, if it is alike. They are fetched, but never read */
     int64_t columns;
     Epilogue epilogue;
-    float *out;
+    float *out; /* may be NULL, if there is a `rounded_out` */
+    /* Unless its words are NULL, the output also goes here, rounded. It then has only whole blocks. */
+    AmxInput rounded_out;
 } AmxProduct;
 
 struct AmxKernels {

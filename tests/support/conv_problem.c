@@ -120,7 +120,8 @@ Array solve(const Problem *problem, Conv conv, const WinogradSchedule *forced) {
                      0,
                      scratch.data,
                      stride,
-                     pool_threads(pool)};
+                     pool_threads(pool),
+                     NULL};
     pool_run(pool, 1, run_task, &(ConvJob){&conv, &call});
     array_free(&packed);
     array_free(&scratch);

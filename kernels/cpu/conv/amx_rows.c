@@ -1,4 +1,4 @@
-/* The scratch holds the rounded rows, then the tiles, then the cells of their outputs. */
+/* The scratch holds the rounded rows, then the tiles, then their outputs. */
 #include "kernels/cpu/conv/amx_rows.h"
 
 #include "base/integers.h"
@@ -43,8 +43,28 @@ static int64_t most_tiles(const AmxImages *images) {
 }
 
 int64_t amx_rows_scratch_floats(const AmxImages *images) {
-    int64_t tile_bytes = sizeof(AmxRowTile) + AMX_TILE_SIDE * sizeof(int32_t);
-    return rounded_floats(images) + most_tiles(images) * tile_bytes / (int64_t)sizeof(float);
+    int64_t tile_bytes = sizeof(AmxRowTile) + AMX_TILE_SIDE * sizeof(AmxOutput);
+    int64_t tile_floats = most_tiles(images) * tile_bytes / (int64_t)sizeof(float);
+    return rounded_floats(images) + round_up(tile_floats, AMX_TILE_SIDE);
+}
+
+bool amx_rows_line_up(const AmxImages *writer, const AmxImages *reader) {
+    const ImageShape *out = &writer->shape.out;
+    const ImageShape *in = &reader->shape.in;
+    if (out->height != in->height || out->width != in->width || out->channels != in->channels)
+        return false;
+    return writer->images == reader->images && out->channels % AMX_COLUMNS == 0 &&
+           line_cells_of(&writer->shape) == line_cells_of(&reader->shape);
+}
+
+static int64_t first_cell_of_line(const ConvShape *shape, int64_t y) {
+    return (y + shape->window.y.pad_before) * line_cells_of(shape) + shape->window.x.pad_before;
+}
+
+AmxInput amx_rows_as_output(const AmxImages *reader, float *scratch) {
+    int64_t first_row = first_cell_of_line(&reader->shape, 0) * reader->images;
+    return (AmxInput){scratch + first_row * AMX_TILE_SIDE, reader->shape.in.channels, row_count(reader),
+                      reader->parts};
 }
 
 static void clear_cells(const AmxImages *images, const AmxInput *to, int64_t first, int64_t end) {
@@ -56,17 +76,16 @@ static void clear_cells(const AmxImages *images, const AmxInput *to, int64_t fir
 static void round_cells(const AmxKernels *amx, const AmxImages *images, const float *from, const AmxInput *to,
                         int64_t first_cell, int64_t end_cell) {
     const ImageShape *in = &images->shape.in;
-    const Window *window = &images->shape.window;
     int64_t written = first_cell;
     for (int64_t y = 0; y < in->height; y++) {
-        int64_t line_start = (y + window->y.pad_before) * line_cells_of(&images->shape) + window->x.pad_before;
+        int64_t line_start = first_cell_of_line(&images->shape, y);
         int64_t first = max_i64(line_start, first_cell);
         int64_t end = min_i64(line_start + in->width, end_cell);
         if (first >= end)
             continue;
 
         clear_cells(images, to, written, first);
-        for (int64_t image = 0; image < images->images; image++) {
+        for (int64_t image = 0; from && image < images->images; image++) {
             int64_t cell = (image * in->height + y) * in->width + first - line_start;
             amx->round_rows(from + cell * in->channels, end - first, to, first * images->images + image,
                             images->images);
@@ -133,12 +152,12 @@ static void advance(Cursor *cursor, int64_t rows) {
 }
 
 /* Describes the tile that starts at the cursor, and moves that to the first output after it. */
-static AmxRowTile take_tile(Cursor *cursor, int32_t *out_cells) {
+static AmxRowTile take_tile(Cursor *cursor, AmxOutput *outputs) {
     const ConvShape *shape = &cursor->images->shape;
     int64_t images = cursor->images->images;
     int64_t image_cells = shape->out.height * shape->out.width;
     for (int row = 0; row < AMX_TILE_SIDE; row++)
-        out_cells[row] = AMX_NO_OUTPUT;
+        outputs[row].cell = AMX_NO_OUTPUT;
     if (!has_more(cursor))
         return (AmxRowTile){0};
 
@@ -149,9 +168,9 @@ static AmxRowTile take_tile(Cursor *cursor, int32_t *out_cells) {
         int64_t rows = min_i64(images - cursor->at.image, AMX_TILE_SIDE - row);
         if (!is_on_border(cursor)) {
             last = cursor->at;
-            for (int64_t i = 0; i < rows; i++)
-                out_cells[row + i] =
-                    (int32_t)((last.image + i) * image_cells + last.y * shape->out.width + last.x);
+            int64_t cell = last.image * image_cells + last.y * shape->out.width + last.x;
+            for (int64_t i = row; i < row + rows; i++, cell += image_cells)
+                outputs[i] = (AmxOutput){(int32_t)cell, (int32_t)(first_row + i)};
         }
         advance(cursor, rows);
         row += rows;
@@ -163,16 +182,16 @@ static AmxRowTile take_tile(Cursor *cursor, int32_t *out_cells) {
 static void cut_into_tiles(const AmxImages *images, int64_t first_cell, int64_t end_cell,
                            AmxProduct *product) {
     AmxRowTile *tiles = (AmxRowTile *)(product->in.words + rounded_floats(images));
-    int32_t *out_cells = (int32_t *)(tiles + most_tiles(images));
+    AmxOutput *outputs = (AmxOutput *)(tiles + most_tiles(images));
     int64_t line_cells = line_cells_of(&images->shape);
     Cursor cursor = {images, line_cells, end_cell, {first_cell / line_cells, first_cell % line_cells, 0}};
     skip_border(&cursor);
     int64_t count = 0;
     for (; has_more(&cursor) || count % AMX_BLOCK_TILES != 0; count++)
-        tiles[count] = take_tile(&cursor, out_cells + count * AMX_TILE_SIDE);
+        tiles[count] = take_tile(&cursor, outputs + count * AMX_TILE_SIDE);
 
     product->tiles = tiles;
-    product->out_cells = out_cells;
+    product->outputs = outputs;
     product->pairs = count / AMX_BLOCK_TILES;
 }
 

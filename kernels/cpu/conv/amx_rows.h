@@ -19,7 +19,13 @@ int64_t amx_rows_cell_count(const ConvShape *shape);
 
 int64_t amx_rows_scratch_floats(const AmxImages *images);
 
-/* Rounds what the outputs [first_cell, end_cell) read, and cuts those into tiles, all in `scratch`. The
- * product that it returns lacks only its weights and its output. */
+/* Whether the one's outputs can be rounded straight into the other's rows. */
+bool amx_rows_line_up(const AmxImages *writer, const AmxImages *reader);
+
+/* If so, the writer's `rounded_out`, where the reader's scratch is given. */
+AmxInput amx_rows_as_output(const AmxImages *reader, float *scratch);
+
+/* Rounds what the outputs [first_cell, end_cell) read, and cuts those into tiles, all in `scratch`. With no
+ * `in`, the rows are there already. The product that it returns lacks only its weights and its output. */
 AmxProduct amx_rows_prepare(const AmxKernels *amx, const AmxImages *images, const float *in,
                             int64_t first_cell, int64_t end_cell, float *scratch);

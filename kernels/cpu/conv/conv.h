@@ -27,7 +27,19 @@ typedef struct {
     WinogradSchedules schedules;
 } Conv;
 
-/* One run, from inside a task of `pool`. The output overlaps neither input nor residual. */
+/* Lets a layer leave its output in the worker's scratch, in the form in which the next layer reads it. The
+ * caller keeps one for a run of layers, and sets the first three fields. */
+typedef struct {
+    int64_t scratch_floats; /* the most that any of the layers asked for */
+    const Conv *next;       /* reads this layer's output before anything else runs; or NULL */
+    bool is_only_reader;    /* if so, the output itself may be left unwritten */
+
+    const Conv *relayed_to; /* whose input lies ready, or NULL */
+    bool is_at_back;        /* of the scratch. Layers take the two ends in turn */
+} Relay;
+
+/* One run, from inside a task of `pool`. The output overlaps neither input nor residual, unless the method
+ * `adds_in_place` and it is the residual. */
 typedef struct {
     const float *in;
     const float *residual; /* shaped like the output, or NULL */
@@ -38,6 +50,7 @@ typedef struct {
     float *scratch; /* worker w has `scratch + w * scratch_stride` */
     int64_t scratch_stride;
     int64_t team; /* the threads expected. The last digits may depend on it, but not on those that come */
+    Relay *relay; /* or NULL */
 } ConvCall;
 
 /* What a method passes to its helpers. */
@@ -50,6 +63,7 @@ struct ConvMethod {
     const char *name;
     Products products;
     bool is_winograd;
+    bool adds_in_place;
     int64_t (*weight_floats)(const Conv *conv);
     /* From [O][C / groups][KH][KW] into zeroed memory. */
     void (*pack)(const Conv *conv, const float *weights, float *packed);

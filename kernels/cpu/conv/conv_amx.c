@@ -1,7 +1,8 @@
 /* Dense layers and direct convolutions on AMX, in one BF16 product or three. See amx.h.
  *
  * A layer without a window is a single line of cells. Threads that share a layer each round their own rows,
- * which costs less than passing them between caches. */
+ * which costs less than passing them between caches. A thread that is alone rounds its output straight into
+ * the next layer's rows. The digits are the same either way. */
 #include "base/integers.h"
 #include "kernels/cpu/conv/amx_rows.h"
 #include "kernels/cpu/conv/conv.h"
@@ -80,92 +81,143 @@ static void pack(const Conv *conv, const float *weights, float *packed) {
     }
 }
 
-/* The first of `left` images, or cells of a layer without a window, that are done at once. */
-static AmxImages next_chunk(const Conv *conv, int64_t left) {
+static int64_t cells_of(int64_t images, const ImageShape *image) {
+    return images * image->height * image->width;
+}
+
+/* What is done at once, when so many cells of the input are left. */
+static AmxImages next_chunk(const Conv *conv, int64_t cells_left) {
     const ConvShape *shape = &conv->shape;
     if (conv_is_pointwise(shape)) {
-        int64_t cells = min_i64(left, CHUNK_ROWS);
+        int64_t cells = min_i64(cells_left, CHUNK_ROWS);
         ConvShape line = {{1, cells, shape->in.channels}, {1, cells, shape->out.channels}, 1, shape->window};
         return (AmxImages){line, 1, parts_of(conv)};
     }
-    int64_t most = clamp_i64(MOST_CHUNK_CELLS / (shape->in.height * shape->in.width), 1, AMX_TILE_SIDE);
-    return (AmxImages){*shape, min_i64(left, most), parts_of(conv)};
+    int64_t image_cells = cells_of(1, &shape->in);
+    int64_t most = clamp_i64(MOST_CHUNK_CELLS / image_cells, 1, AMX_TILE_SIDE);
+    return (AmxImages){*shape, min_i64(cells_left / image_cells, most), parts_of(conv)};
 }
 
+/* Half is for the next layer's rows. */
 static int64_t scratch_floats(const Conv *conv, int64_t images) {
-    AmxImages largest = next_chunk(conv, conv_is_pointwise(&conv->shape) ? CHUNK_ROWS : images);
-    return amx_rows_scratch_floats(&largest);
-}
-
-static int64_t cell_count(const AmxImages *images, const ImageShape *image) {
-    return images->images * image->height * image->width;
+    AmxImages largest = next_chunk(conv, cells_of(images, &conv->shape.in));
+    return 2 * amx_rows_scratch_floats(&largest);
 }
 
 typedef struct {
     const Conv *conv;
     const ConvCall *call;
     AmxImages images;
-    int64_t first_in, first_out; /* in cells, through all the call's images */
     int64_t shares;
+    const float *in; /* NULL if its rows were relayed */
+    int64_t rows_offset; /* in the scratch */
+    Epilogue epilogue;
+    float *out;
+    AmxInput rounded_out;
 } Chunk;
 
 /* In bands, each thread reads all the weights. Split by columns, each reads all the input, most of it from
  * other cores, which is slower. */
 static bool splits_in_bands(const AmxImages *images) {
     const ConvShape *shape = &images->shape;
-    int64_t input_bytes = cell_count(images, &shape->in) * shape->in.channels * (int64_t)sizeof(float);
+    int64_t input_bytes = cells_of(images->images, &shape->in) * shape->in.channels * (int64_t)sizeof(float);
     int64_t weight_bytes = conv_weight_count(shape) * images->parts * (int64_t)sizeof(uint16_t);
     return 2 * input_bytes >= weight_bytes;
 }
 
 static void run_shares(void *context, int64_t begin, int64_t end, int worker) {
     const Chunk *chunk = context;
-    const ConvCall *call = chunk->call;
-    const ConvShape *shape = &chunk->images.shape;
-    const AmxKernels *amx = chunk->conv->isa->amx;
+    const Conv *conv = chunk->conv;
     bool in_bands = splits_in_bands(&chunk->images);
-    int64_t cells = amx_rows_cell_count(shape);
+    int64_t cells = amx_rows_cell_count(&chunk->images.shape);
     int64_t first_cell = in_bands ? cells * begin / chunk->shares : 0;
     int64_t end_cell = in_bands ? cells * end / chunk->shares : cells;
-    AmxProduct product =
-        amx_rows_prepare(amx, &chunk->images, call->in + chunk->first_in * shape->in.channels, first_cell,
-                         end_cell, call->scratch + worker * call->scratch_stride);
+    float *rows = chunk->call->scratch + worker * chunk->call->scratch_stride + chunk->rows_offset;
+    AmxProduct product = amx_rows_prepare(conv->isa->amx, &chunk->images, chunk->in, first_cell, end_cell, rows);
     if (product.pairs == 0)
         return;
 
-    int64_t out_offset = chunk->first_out * shape->out.channels;
-    product.weights = chunk->conv->weights;
-    product.next_weights = chunk->conv->weights + conv_packed_floats(chunk->conv);
-    product.epilogue = conv_epilogue(chunk->conv, call, out_offset, 0);
-    product.out = call->out + out_offset;
-    int64_t blocks = product.pairs * divide_up(shape->out.channels, AMX_COLUMNS);
+    product.weights = conv->weights;
+    product.next_weights = conv->weights + conv_packed_floats(conv);
+    product.epilogue = chunk->epilogue;
+    product.out = chunk->out;
+    product.rounded_out = chunk->rounded_out;
+    int64_t blocks = product.pairs * divide_up(product.columns, AMX_COLUMNS);
     if (in_bands)
-        amx->multiply(&product, 0, blocks);
+        conv->isa->amx->multiply(&product, 0, blocks);
     else
-        amx->multiply(&product, blocks * begin / chunk->shares, blocks * end / chunk->shares);
+        conv->isa->amx->multiply(&product, blocks * begin / chunk->shares, blocks * end / chunk->shares);
+}
+
+/* In a vector's multiply-adds. */
+static int64_t cost_of(const AmxImages *images) {
+    int64_t rows = max_i64(cells_of(images->images, &images->shape.out), WEIGHT_LOAD_ROWS);
+    return conv_weight_count(&images->shape) * images->parts * rows / MULTIPLY_SAVING;
+}
+
+static int64_t relayed_offset(const Relay *relay, const AmxImages *images) {
+    return relay->is_at_back ? relay->scratch_floats - amx_rows_scratch_floats(images) : 0;
+}
+
+static void take_from_relay(Chunk *chunk, Relay *relay) {
+    if (relay->relayed_to == chunk->conv) {
+        chunk->in = NULL;
+        chunk->rows_offset = relayed_offset(relay, &chunk->images);
+        chunk->shares = 1; /* the rows are in this thread's scratch alone */
+    } else {
+        relay->is_at_back = false;
+    }
+    relay->relayed_to = NULL;
+}
+
+static void give_to_relay(Chunk *chunk, Relay *relay) {
+    const ConvCall *call = chunk->call;
+    const Conv *next = relay->next;
+    if (!next || next->method != chunk->conv->method ||
+        conv_is_pointwise(&next->shape) != conv_is_pointwise(&chunk->conv->shape))
+        return;
+    AmxImages reader = next_chunk(next, cells_of(call->images, &next->shape.in));
+    if (!amx_rows_line_up(&chunk->images, &reader))
+        return;
+
+    relay->relayed_to = next;
+    relay->is_at_back = !relay->is_at_back;
+    float *scratch = call->scratch + call->worker * call->scratch_stride;
+    chunk->rounded_out = amx_rows_as_output(&reader, scratch + relayed_offset(relay, &reader));
+    if (relay->is_only_reader)
+        chunk->out = NULL;
 }
 
 static void run(const Conv *conv, const ConvCall *call) {
-    int64_t image_cells = conv->shape.in.height * conv->shape.in.width;
-    int64_t all_cells = call->images * image_cells;
-    Chunk chunk = {.conv = conv, .call = call};
-    while (chunk.first_in < all_cells) {
-        int64_t cells_left = all_cells - chunk.first_in;
-        chunk.images = next_chunk(conv, conv_is_pointwise(&conv->shape) ? cells_left : cells_left / image_cells);
-        chunk.shares = pool_team(call->pool);
-        int64_t out_cells = cell_count(&chunk.images, &chunk.images.shape.out);
-        int64_t multiply_adds =
-            conv_weight_count(&conv->shape) * parts_of(conv) * max_i64(out_cells, WEIGHT_LOAD_ROWS);
-        pool_share(call->pool, call->worker, chunk.shares, multiply_adds / MULTIPLY_SAVING / chunk.shares,
-                   run_shares, &chunk);
+    const ConvShape *shape = &conv->shape;
+    int64_t all_cells = cells_of(call->images, &shape->in);
+    int64_t out_offset = 0;
+    for (int64_t done = 0; done < all_cells;) {
+        int64_t team = pool_team(call->pool);
+        Chunk chunk = {.conv = conv,
+                       .call = call,
+                       .images = next_chunk(conv, all_cells - done),
+                       .shares = team,
+                       .in = call->in + done * shape->in.channels,
+                       .epilogue = conv_epilogue(conv, call, out_offset, 0),
+                       .out = call->out + out_offset};
+        int64_t cells = cells_of(chunk.images.images, &chunk.images.shape.in);
+        if (call->relay && cells == all_cells) {
+            take_from_relay(&chunk, call->relay);
+            if (team == 1)
+                give_to_relay(&chunk, call->relay);
+        }
+        pool_share(call->pool, call->worker, chunk.shares, cost_of(&chunk.images) / chunk.shares, run_shares,
+                   &chunk);
 
-        chunk.first_in += cell_count(&chunk.images, &chunk.images.shape.in);
-        chunk.first_out += out_cells;
+        done += cells;
+        out_offset += cells_of(chunk.images.images, &chunk.images.shape.out) * shape->out.channels;
     }
 }
 
 const ConvMethod conv_amx_bf16 = {.name = "amx-bf16",
                                   .products = PRODUCTS_BF16,
+                                  .adds_in_place = true,
                                   .weight_floats = weight_floats,
                                   .pack = pack,
                                   .scratch_floats = scratch_floats,
@@ -173,6 +225,7 @@ const ConvMethod conv_amx_bf16 = {.name = "amx-bf16",
 
 const ConvMethod conv_amx_bf16x3 = {.name = "amx-bf16x3",
                                     .products = PRODUCTS_BF16X3,
+                                    .adds_in_place = true,
                                     .weight_floats = weight_floats,
                                     .pack = pack,
                                     .scratch_floats = scratch_floats,

@@ -57,38 +57,52 @@ static void amx_round_rows(const float *from, int64_t count, const AmxInput *to,
 /* A block whose sums have left the tiles, and are on their way to the output. */
 typedef struct {
     const Vec *sums; /* the next row's left half; its right half is BLOCK_ROWS on */
-    const int32_t *out_cell, *end_cell;
-    int64_t out_stride;
+    const AmxOutput *output, *end_output;
+    int64_t out_stride, part_floats;
     Vec bias[AMX_BLOCK_TILES];
     Clamp clamp;
     const Activation *second_pass; /* or NULL */
     const float *residual;
-    float *out;
+    float *out, *rounded_out; /* either may be NULL */
 } Finishing;
 
-INLINE void finish_half(const Finishing *block, int64_t offset, int64_t half, int64_t left) {
-    Vec sum = block->sums[half * BLOCK_ROWS] + block->bias[half];
-    if (block->residual)
-        sum += vec_load_up_to(block->residual + offset + half * LANES, left);
-    vec_store_up_to(block->out + offset + half * LANES, vec_clamp(block->clamp, sum), left);
+INLINE void finish_output(const Finishing *block, int parts, AmxOutput output, int64_t columns) {
+    int64_t offset = output.cell * block->out_stride;
+    Vec left = block->sums[0] + block->bias[0];
+    Vec right = block->sums[BLOCK_ROWS] + block->bias[1];
+    if (block->residual) {
+        left += vec_load_or_zero(block->residual + offset, 0, columns);
+        right += vec_load_or_zero(block->residual + offset, LANES, columns);
+    }
+    left = vec_clamp(block->clamp, left);
+    right = vec_clamp(block->clamp, right);
+    if (__builtin_expect(block->second_pass != NULL, 0)) {
+        Vec row[AMX_BLOCK_TILES] = {left, right};
+        activate_rows(block->second_pass, (float *)row, 1, AMX_COLUMNS, 0);
+        left = row[0];
+        right = row[1];
+    }
+
+    if (block->out) {
+        vec_store_up_to(block->out + offset, left, columns);
+        if (columns > LANES)
+            vec_store_up_to(block->out + offset + LANES, right, columns - LANES);
+    }
+    if (block->rounded_out)
+        store_parts(block->rounded_out + (int64_t)output.row * AMX_TILE_SIDE, parts, block->part_floats, left,
+                    right);
 }
 
-INLINE void finish_row(Finishing *block, int64_t columns) {
-    if (*block->out_cell != AMX_NO_OUTPUT) {
-        int64_t offset = *block->out_cell * block->out_stride;
-        finish_half(block, offset, 0, columns);
-        if (columns > LANES)
-            finish_half(block, offset, 1, columns - LANES);
-        if (__builtin_expect(block->second_pass != NULL, 0))
-            activate_rows(block->second_pass, block->out + offset, 1, columns, 0);
-    }
-    block->out_cell++;
+INLINE void finish_row(Finishing *block, int parts, int64_t columns) {
+    if (block->output->cell != AMX_NO_OUTPUT)
+        finish_output(block, parts, *block->output, columns);
+    block->output++;
     block->sums++;
 }
 
-INLINE void finish_rest(Finishing *block, int64_t columns) {
-    while (block->out_cell != block->end_cell)
-        finish_row(block, columns);
+INLINE void finish_rest(Finishing *block, int parts, int64_t columns) {
+    while (block->output != block->end_output)
+        finish_row(block, parts, columns);
 }
 
 INLINE Finishing start_finishing(const AmxProduct *product, int64_t pair, int64_t column, Vec *sums) {
@@ -97,16 +111,20 @@ INLINE Finishing start_finishing(const AmxProduct *product, int64_t pair, int64_
     TILE_STORE(UPPER_RIGHT, sums + BLOCK_ROWS);
     TILE_STORE(LOWER_RIGHT, sums + BLOCK_ROWS + AMX_TILE_SIDE);
     const Epilogue *epilogue = &product->epilogue;
+    const AmxInput *rounded = &product->rounded_out;
+    int64_t part_floats = rounded->rows * AMX_TILE_SIDE;
     return (Finishing){
         .sums = sums,
-        .out_cell = product->out_cells + pair * BLOCK_ROWS,
-        .end_cell = product->out_cells + (pair + 1) * BLOCK_ROWS,
+        .output = product->outputs + pair * BLOCK_ROWS,
+        .end_output = product->outputs + (pair + 1) * BLOCK_ROWS,
         .out_stride = product->columns,
+        .part_floats = part_floats,
         .bias = {vec_load(epilogue->bias + column), vec_load(epilogue->bias + column + LANES)},
         .clamp = clamp_of(&epilogue->activation),
         .second_pass = needs_second_pass(&epilogue->activation) ? &epilogue->activation : NULL,
         .residual = epilogue->residual ? epilogue->residual + column : NULL,
-        .out = product->out + column,
+        .out = product->out ? product->out + column : NULL,
+        .rounded_out = rounded->words ? rounded->words + column / AMX_DEPTH * rounded->parts * part_floats : NULL,
     };
 }
 
@@ -117,15 +135,15 @@ typedef struct {
     int64_t floats_each_step;
 } SideWork;
 
-INLINE void do_some_side_work(SideWork *work) {
+INLINE void do_some_side_work(SideWork *work, int parts) {
     const float *end = work->upcoming + work->floats_each_step;
     for (; work->upcoming < end; work->upcoming += PREFETCH_FLOATS) {
         __builtin_prefetch(work->upcoming, 0, 2);
         __builtin_prefetch(work->upcoming + LANES, 0, 2);
     }
-    if (work->previous.out_cell != work->previous.end_cell) {
-        finish_row(&work->previous, AMX_COLUMNS);
-        finish_row(&work->previous, AMX_COLUMNS);
+    if (work->previous.output != work->previous.end_output) {
+        finish_row(&work->previous, parts, AMX_COLUMNS);
+        finish_row(&work->previous, parts, AMX_COLUMNS);
     }
 }
 
@@ -178,7 +196,7 @@ INLINE void multiply_taps(const AmxProduct *product, int parts, TileSources slic
             multiply_two_parts(at, halves, product->in.rows * AMX_TILE_SIDE);
         else
             multiply_tiles(at, halves, ALL_NEW);
-        do_some_side_work(work);
+        do_some_side_work(work, parts);
     }
 }
 
@@ -220,12 +238,12 @@ SPECIALISED void multiply_blocks(const AmxProduct *product, int parts, int64_t b
         work.upcoming = next + block_floats * pair / product->pairs;
         multiply_block(product, parts, pair, weights, &work);
 
-        finish_rest(&work.previous, AMX_COLUMNS);
+        finish_rest(&work.previous, parts, AMX_COLUMNS);
         work.previous = start_finishing(product, pair, column, sums);
         if (product->columns - column < AMX_COLUMNS)
-            finish_rest(&work.previous, product->columns - column);
+            finish_rest(&work.previous, parts, product->columns - column);
     }
-    finish_rest(&work.previous, AMX_COLUMNS);
+    finish_rest(&work.previous, parts, AMX_COLUMNS);
 }
 
 static void amx_multiply(const AmxProduct *product, int64_t begin, int64_t end) {

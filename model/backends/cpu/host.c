@@ -8,6 +8,7 @@
 #include "kernels/cpu/conv/blas.h"
 #include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/pages.h"
+#include "model/backends/cpu/host_arena.h"
 #include "model/backends/cpu/host_groups.h"
 #include "model/backends/cpu/host_methods.h"
 
@@ -15,7 +16,7 @@
 #include <string.h>
 
 typedef struct {
-    const Plan *plan;
+    Plan plan;      /* the model's, but with buffers of its own */
     const Isa *isa; /* NULL for blas */
     Pool *pool;
     Conv *convs;    /* parallel to the steps */
@@ -36,6 +37,7 @@ static void destroy(void *state) {
         return;
     pages_free(&host->weights);
     pages_free(&host->working);
+    free(host->plan.buffers);
     free(host->convs);
     free(host->packed_by);
     free(host);
@@ -55,7 +57,7 @@ static bool have_same_constants(const Step *a, const Step *b) {
 /* An unrolled loop has the same layer at every step, and one packed copy serves them all. */
 static int find_packer(const Host *host, int index) {
     enum { STEPS_SEARCHED = 1024 };
-    const Step *steps = host->plan->steps;
+    const Step *steps = host->plan.steps;
     for (int i = index - 1; i >= 0 && i >= index - STEPS_SEARCHED; i--)
         if (host->convs[i].method == host->convs[index].method &&
             have_same_constants(&steps[i], &steps[index]))
@@ -65,7 +67,7 @@ static int find_packer(const Host *host, int index) {
 
 /* Finds the layers that share weights and what loading them costs. Returns the floats that they take. */
 static int64_t count_weights(Host *host) {
-    const Plan *plan = host->plan;
+    const Plan *plan = &host->plan;
     int64_t winograd_bytes = 0;
     int64_t other_bytes = 0;
     int64_t floats = 0;
@@ -94,7 +96,7 @@ static bool pack_weights(Host *host, int64_t floats) {
     if (!pages_allocate(&host->weights, floats))
         return false;
 
-    const Plan *plan = host->plan;
+    const Plan *plan = &host->plan;
     float *packed = host->weights.data;
     for (int i = 0; i < plan->step_count; i++) {
         const Step *step = &plan->steps[i];
@@ -114,7 +116,7 @@ static bool pack_weights(Host *host, int64_t floats) {
 
 static bool allocate_working_memory(Host *host) {
     enum { PAGE_FLOATS = 1024 };
-    const Plan *plan = host->plan;
+    const Plan *plan = &host->plan;
     int64_t positions = host->group_sizes.most;
     int64_t scratch_floats = 0;
     for (int i = 0; i < plan->step_count; i++) {
@@ -133,7 +135,6 @@ static bool allocate_working_memory(Host *host) {
 
 /* Returns false without memory. */
 static bool prepare(Host *host, const BackendSetup *setup, const Isa *isa) {
-    host->plan = setup->plan;
     host->isa = isa;
     host->pool = setup->pool;
     host->route = host_input_route(isa, setup->plan);
@@ -143,10 +144,12 @@ static bool prepare(Host *host, const BackendSetup *setup, const Isa *isa) {
         return false;
 
     host_choose_methods(setup, isa, host->route, host->convs);
+    if (!host_arena_lay_out(setup->plan, host->convs, &host->plan, &(Error){0}))
+        return false;
     int64_t weight_floats = count_weights(host);
     if (!pack_weights(host, weight_floats))
         return false;
-    host->group_sizes = group_sizes_of(host->plan, host->convs, &host->weight_cost, setup->max_batch);
+    host->group_sizes = group_sizes_of(&host->plan, host->convs, &host->weight_cost, setup->max_batch);
     return allocate_working_memory(host);
 }
 
@@ -167,8 +170,23 @@ static void *create(const BackendSetup *setup, const Isa *isa, BackendMemory *me
     return host;
 }
 
-static void run_layer(const Host *host, const HostGroup *group, int index, int worker) {
-    const Step *step = &host->plan->steps[index];
+/* Says whether the next step is a layer that reads this one's output, and whether it alone does. */
+static void name_next_reader(const Host *host, int index, Relay *relay) {
+    const Step *step = &host->plan.steps[index];
+    const Step *next = step + 1;
+    int out = step->out.buffer;
+    relay->next = NULL;
+    if (index + 1 == host->plan.step_count || !next->is_layer || next->in[AFFINE_X].buffer != out ||
+        next->images != step->images)
+        return;
+    relay->next = &host->convs[index + 1];
+    relay->is_only_reader =
+        host->plan.buffers[out].last_step == index + 1 && next->in[AFFINE_RESIDUAL].buffer != out;
+}
+
+static void run_layer(const Host *host, const HostGroup *group, int index, int worker, Relay *relay) {
+    name_next_reader(host, index, relay);
+    const Step *step = &host->plan.steps[index];
     const Conv *conv = &host->convs[index];
     bool in_records = conv->method == &conv_planar;
     int64_t at_once = in_records ? 1 : group->count;
@@ -184,6 +202,7 @@ static void run_layer(const Host *host, const HostGroup *group, int index, int w
             .scratch = host->working.data,
             .scratch_stride = host->worker_floats,
             .team = max_i64(1, pool_threads(host->pool) / host->groups),
+            .relay = relay,
         };
         conv->method->run(conv, &call);
     }
@@ -203,7 +222,7 @@ static void run_group(void *context, int64_t index, int64_t end, int worker) {
     const Batch *batch = host->batch;
     int64_t first = batch->count * index / host->groups;
     HostGroup group = {
-        .plan = host->plan,
+        .plan = &host->plan,
         .isa = host->isa,
         .arena = (char *)(host->working.data + worker * host->worker_floats + host->scratch_floats),
         .slots = batch->slots + first,
@@ -219,13 +238,14 @@ static void run_group(void *context, int64_t index, int64_t end, int worker) {
     if (loading_ran_first_step)
         profile_step(batch, 0, start);
 
-    for (int i = loading_ran_first_step ? 1 : 0; i < host->plan->step_count; i++) {
-        const Step *step = &host->plan->steps[i];
+    Relay relay = {.scratch_floats = host->scratch_floats};
+    for (int i = loading_ran_first_step ? 1 : 0; i < host->plan.step_count; i++) {
+        const Step *step = &host->plan.steps[i];
         if (!(step->needed_by & wanted))
             continue;
         start = profile_start(batch);
         if (step->is_layer)
-            run_layer(host, &group, i, worker);
+            run_layer(host, &group, i, worker, &relay);
         else
             host_run_step(&group, step);
         profile_step(batch, i, start);
