@@ -11,7 +11,7 @@
 
 enum {
     TIMED_RUNS = 3,
-    AMX_MIN_MULTIPLY_ADDS = 1000000, /* in a position, to repay setting up the tiles for each layer */
+    AMX_MIN_MULTIPLY_ADDS = 500000, /* in a position, to repay setting up the tiles for each layer */
 };
 
 /* A timed candidate must take less than this share of the time, so that noise seldom decides. */
@@ -26,14 +26,14 @@ typedef struct {
     double share_of_tolerance;
 } Candidate;
 
-/* The quickest first. AMX is not timed, since a neighbour on the same core slows it fourfold for up to seconds
- * at a time. A timing at load would often be wrong, and for as long as the model serves. */
+/* The quickest first. AMX is not timed, since a neighbour on the same core slows it fourfold for up to
+ * seconds at a time. A timing at load would often be wrong, and for as long as the model serves. */
 static const Candidate candidates[] = {
     {.products = PRODUCTS_BF16, .share_of_tolerance = 0.5},
-    {.products = PRODUCTS_BF16X3, .share_of_tolerance = 0.3},
     {.products = PRODUCTS_INT16, .max_tile = 6, .needs_tile = 5, .share_of_tolerance = 0.15},
     {.products = PRODUCTS_INT16, .max_tile = 4, .needs_tile = 3, .share_of_tolerance = 0.4},
     {.products = PRODUCTS_INT16, .max_tile = 2, .share_of_tolerance = 0.4},
+    {.products = PRODUCTS_BF16X3, .share_of_tolerance = 0.3},
 };
 
 typedef struct {

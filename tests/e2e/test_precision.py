@@ -63,6 +63,20 @@ def test_fast_is_close_on_every_instruction_set_here(tower, isa):
 
 
 @pytest.mark.threads
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("precision", "products", "tolerance"), [("auto", "bf16x3", 1e-4), ("fast", "bf16", FAST)])
+def test_amx_serves_a_tower(tmp_path, threads, precision, products, tolerance):
+    if not runs_here("amx"):
+        pytest.skip("this processor has no AMX")
+    shape = networks.TowerShape((17, 9, 11), actions=100, depth=3, width=64)
+    path = networks.tower(shape).save(tmp_path / "tower.onnx")
+    flags = ["--backend=cpu", f"--precision={precision}", f"--threads={threads}"]
+    assert products_of(path, *flags) == products
+    for count in (1, 7, 41):
+        check_outputs(path, planes(count, shape.position), tolerance, *flags)
+
+
+@pytest.mark.threads
 @pytest.mark.parametrize("threads", [2, 6])
 def test_threads_share_one_position(tmp_path, integer_flags, threads):
     shape = networks.TowerShape((17, 13, 13), actions=170, depth=1, width=96)

@@ -192,7 +192,8 @@ static void round_to_small_integers(const Array *array) {
 }
 
 /* BF16's own tolerance is wide enough to hide a lost tap. */
-static void check_amx_exactly(ImageShape in, int64_t outputs, int64_t window, int64_t images, uint64_t *seed) {
+static void check_amx_exactly(ImageShape in, int64_t outputs, int64_t window, int64_t images,
+                              uint64_t *seed) {
     const Window windows[] = {
         same_3x3, single_point, {{5, 1, 1, 2, 2}, {5, 1, 1, 2, 2}}, {{2, 1, 2, 0, 2}, {4, 1, 1, 3, 1}}};
     Problem problem = bare_problem(in, outputs, windows[window % COUNT_OF(windows)], images, seed);

@@ -16,7 +16,7 @@ enum { CHANNELS = 32, SIDE = 12, TILE_DELAY_US = 10000 };
 static Isa isa;
 static AmxKernels amx;
 static float damage;
-static int damaged_from_tile, damaged_up_to_parts;
+static int damaged_from_tile;
 
 static Model *model;
 static ModelOptions options;
@@ -30,8 +30,7 @@ static void damaged_output(const WinogradTile *tile, const Epilogue *epilogue, f
 
 static void damaged_tiles(const AmxProduct *product, int64_t begin, int64_t end) {
     isa_emulated_amx.amx->multiply(product, begin, end);
-    if (product->in.parts <= damaged_up_to_parts)
-        product->out[0] += damage;
+    product->out[0] += damage;
 }
 
 /* Far beyond any noise in the timing. */
@@ -40,18 +39,21 @@ static void slow_int16(const WinogradTile *tile, const float *in, const float *b
     isa_emulated_amx.winograd_input_int16(tile, in, balance, staging);
 }
 
-static void build_convolution(int64_t side) {
-    model = empty_model("net", &(Shape){4, {1, CHANNELS, side, side}});
+static Tensor *convolve(Tensor *in, int64_t size, Tensor *residual) {
     Graph *graph = model->graph;
-    Tensor *in = graph->inputs.items[0].tensor;
-    Tensor *weights = build_constant(graph, TYPE_FLOAT, &(Shape){4, {CHANNELS, CHANNELS, 3, 3}});
-    uint64_t seed = 1;
+    Tensor *weights = build_constant(graph, TYPE_FLOAT, &(Shape){4, {CHANNELS, CHANNELS, size, size}});
+    uint64_t seed = (uint64_t)graph->tensor_count;
     for (int i = 0; i < tensor_count(weights); i++)
         ((float *)weights->data)[i] = (random_unit(&seed) - 0.5F) / 8;
-    Operation op = {.primitive = PRIMITIVE_CONV, .window = {{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}};
-    ports_add(&graph->results, "out",
-              build_operation(graph, &op, TYPE_FLOAT, &in->shape, (Tensor *[AFFINE_OPERANDS]){in, weights},
-                              AFFINE_OPERANDS));
+    WindowAxis axis = {size, 1, 1, size / 2, size / 2};
+    Operation op = {.primitive = PRIMITIVE_CONV, .window = {axis, axis}};
+    return build_operation(graph, &op, TYPE_FLOAT, &in->shape,
+                           (Tensor *[AFFINE_OPERANDS]){in, weights, NULL, residual}, AFFINE_OPERANDS);
+}
+
+static void build_convolution(int64_t side) {
+    model = empty_model("net", &(Shape){4, {1, CHANNELS, side, side}});
+    ports_add(&model->graph->results, "out", convolve(model->graph->inputs.items[0].tensor, 3, NULL));
 }
 
 static void set_up(void) {
@@ -123,6 +125,27 @@ Test(narrowing, amx_serves_the_default_in_three_products) {
     cr_assert_str_eq(engine_precision(&model->engine), "fp32");
 }
 
+/* Three products pass the check only if every row is relayed to its place, and nothing live is overwritten.
+ */
+Test(narrowing, amx_relays_rows_and_adds_in_place_through_a_tower) {
+    model_release(model);
+    model = empty_model("net", &(Shape){4, {1, CHANNELS, 4, 5}});
+    Ports *results = &model->graph->results;
+    Tensor *stem = convolve(model->graph->inputs.items[0].tensor, 3, NULL);
+    Tensor *block = convolve(convolve(stem, 3, NULL), 3, stem);
+    Tensor *also_a_result = convolve(block, 3, NULL);
+    Tensor *second_block = convolve(also_a_result, 3, block);
+    Tensor *onto_its_input = convolve(second_block, 3, second_block);
+    Tensor *wider_border = convolve(onto_its_input, 5, NULL);
+    Tensor *pointwise = convolve(convolve(wider_border, 1, NULL), 1, onto_its_input);
+    ports_add(results, "middle", also_a_result);
+    ports_add(results, "out", convolve(pointwise, 3, onto_its_input));
+
+    isa.amx = &amx;
+    options.is_fast = false;
+    cr_assert_eq(chosen_products(), PRODUCTS_BF16X3);
+}
+
 Test(narrowing, naming_fp32_rules_out_three_products) {
     isa.amx = &amx;
     options.is_fast = false;
@@ -137,19 +160,18 @@ Test(narrowing, a_tiny_network_does_without_amx) {
     cr_assert_eq(chosen_products(), PRODUCTS_INT16);
 }
 
-Test(narrowing, one_inexact_product_gives_way_to_three) {
+Test(narrowing, inexact_bf16_gives_way_to_integers_without_a_warning) {
     isa.amx = &amx;
     amx.multiply = damaged_tiles;
     damage = 0.05F;
-    damaged_up_to_parts = 1;
-    cr_assert_eq(chosen_products(), PRODUCTS_BF16X3);
+    cr_assert_eq(chosen_products(), PRODUCTS_INT16);
     cr_assert_null(model->fallback_reason);
 }
 
-Test(narrowing, wrong_amx_does_not_serve) {
+Test(narrowing, wrong_amx_leaves_the_default_in_fp32) {
     isa.amx = &amx;
     amx.multiply = damaged_tiles;
-    damage = 0.05F;
-    damaged_up_to_parts = 2;
-    cr_assert_eq(chosen_products(), PRODUCTS_INT16);
+    damage = 0.001F;
+    options.is_fast = false;
+    cr_assert_eq(chosen_products(), PRODUCTS_FP32);
 }

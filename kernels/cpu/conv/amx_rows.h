@@ -2,7 +2,8 @@
  *
  * Up to 16 images are rounded into rows in the order [y][x][image], inside a border of zeros that the end
  * of each line of the board shares with the start of the next. So a tap is one offset for all rows. With 16
- * images a tile is one cell, and taps off the board are skipped whole. With one, only the border is wasted. */
+ * images a tile is one cell, and taps off the board are skipped whole. With one, only the border is wasted.
+ */
 #pragma once
 
 #include "kernels/conv_shape.h"

@@ -42,7 +42,8 @@ static const ConvMethod *int16_method(const ConvShape *shape, const ConvMethod *
     return fp32;
 }
 
-/* Channels are padded to whole blocks. One product is so quick that it gains even if they are mostly zeros. */
+/* Channels are padded to whole blocks. One product is so quick that it gains even if they are mostly zeros.
+ */
 static bool amx_gains(const ConvShape *shape, Products products) {
     int64_t inputs = shape->in.channels;
     int64_t outputs = shape->out.channels;

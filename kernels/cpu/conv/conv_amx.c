@@ -109,7 +109,7 @@ typedef struct {
     const ConvCall *call;
     AmxImages images;
     int64_t shares;
-    const float *in; /* NULL if its rows were relayed */
+    const float *in;     /* NULL if its rows were relayed */
     int64_t rows_offset; /* in the scratch */
     Epilogue epilogue;
     float *out;
@@ -133,7 +133,8 @@ static void run_shares(void *context, int64_t begin, int64_t end, int worker) {
     int64_t first_cell = in_bands ? cells * begin / chunk->shares : 0;
     int64_t end_cell = in_bands ? cells * end / chunk->shares : cells;
     float *rows = chunk->call->scratch + worker * chunk->call->scratch_stride + chunk->rows_offset;
-    AmxProduct product = amx_rows_prepare(conv->isa->amx, &chunk->images, chunk->in, first_cell, end_cell, rows);
+    AmxProduct product =
+        amx_rows_prepare(conv->isa->amx, &chunk->images, chunk->in, first_cell, end_cell, rows);
     if (product.pairs == 0)
         return;
 

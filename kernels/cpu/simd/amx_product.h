@@ -124,7 +124,8 @@ INLINE Finishing start_finishing(const AmxProduct *product, int64_t pair, int64_
         .second_pass = needs_second_pass(&epilogue->activation) ? &epilogue->activation : NULL,
         .residual = epilogue->residual ? epilogue->residual + column : NULL,
         .out = product->out ? product->out + column : NULL,
-        .rounded_out = rounded->words ? rounded->words + column / AMX_DEPTH * rounded->parts * part_floats : NULL,
+        .rounded_out =
+            rounded->words ? rounded->words + column / AMX_DEPTH * rounded->parts * part_floats : NULL,
     };
 }
 
@@ -185,13 +186,13 @@ INLINE void multiply_two_parts(TileSources at, Halves halves, int64_t part_float
 
 /* A tile load takes dozens of micro-operations, which leaves no time to decide anything within a step. So
  * the taps of both tiles, and those of each alone, have loops of their own. */
-INLINE void multiply_taps(const AmxProduct *product, int parts, TileSources slice, Halves halves, uint64_t taps,
-                          SideWork *work) {
+INLINE void multiply_taps(const AmxProduct *product, int parts, TileSources slice, Halves halves,
+                          uint64_t taps, SideWork *work) {
     for (; taps != 0; taps &= taps - 1) {
         int64_t tap = __builtin_ctzll(taps);
         int64_t offset = product->tap_rows[tap] * AMX_TILE_SIDE;
         TileSources at = {slice.upper + offset, slice.lower + offset,
-                       slice.weights + tap * parts * WEIGHT_PAIR_FLOATS};
+                          slice.weights + tap * parts * WEIGHT_PAIR_FLOATS};
         if (parts == 2)
             multiply_two_parts(at, halves, product->in.rows * AMX_TILE_SIDE);
         else
@@ -207,7 +208,7 @@ INLINE void multiply_block(const AmxProduct *product, int parts, int64_t pair, c
     int64_t slice_floats = parts * product->in.rows * AMX_TILE_SIDE;
     int64_t slice_weights = (int64_t)product->tap_count * parts * WEIGHT_PAIR_FLOATS;
     TileSources slice = {product->in.words + upper.first_row * AMX_TILE_SIDE,
-                      product->in.words + lower.first_row * AMX_TILE_SIDE, weights};
+                         product->in.words + lower.first_row * AMX_TILE_SIDE, weights};
     TILE_ZERO(UPPER_LEFT);
     TILE_ZERO(LOWER_LEFT);
     TILE_ZERO(UPPER_RIGHT);

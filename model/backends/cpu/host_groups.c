@@ -19,7 +19,7 @@ enum {
     WINOGRAD_4X4_POINTS = 36,
     AMX_GROUP_ROWS = 256,
     /* Of a core's own 2 MiB, on every processor with AMX so far. Weights and rounded rows take the rest. */
-    AMX_ARENA_BYTES = 1100 << 10,
+    AMX_ARENA_BYTES = 950 << 10,
 };
 
 /* A larger group must gain this much, to be worth the cache that it takes. */
@@ -61,13 +61,19 @@ static bool uses_amx(const Conv *conv) {
     return conv->method->products == PRODUCTS_BF16 || conv->method->products == PRODUCTS_BF16X3;
 }
 
-/* A tile's worth of positions wastes nothing on the border. Halving that until they fit the cache keeps whole
- * cells in a tile. */
-static int64_t amx_group(const Plan *plan, int64_t rows) {
-    int64_t group = AMX_TILE_SIDE;
-    while (group > 1 && group * plan->arena_bytes > AMX_ARENA_BYTES)
-        group /= 2;
-    return max_i64(group, divide_up(AMX_GROUP_ROWS, rows));
+/* The rows that a line of one board takes. Lines end with their tiles, or else run on through the border. */
+static double amx_line_rows(int64_t width, int64_t group) {
+    return (double)min_i64(round_up(width * group, AMX_TILE_SIDE), (width + 1) * group) / (double)group;
+}
+
+/* Of the larger groups that fit the cache, the one that wastes least of its tiles. */
+static int64_t amx_group(const Plan *plan, const ConvShape *shape, int64_t rows) {
+    int64_t largest = clamp_i64(AMX_ARENA_BYTES / max_i64(plan->arena_bytes, 1), 1, AMX_TILE_SIDE);
+    int64_t best = largest;
+    for (int64_t group = largest - 1; 2 * group > largest && !conv_is_pointwise(shape); group--)
+        if (amx_line_rows(shape->out.width, group) < amx_line_rows(shape->out.width, best))
+            best = group;
+    return max_i64(best, divide_up(AMX_GROUP_ROWS, rows));
 }
 
 GroupSizes group_sizes_of(const Plan *plan, const Conv *convs, const WeightCost *weight_cost,
@@ -83,7 +89,7 @@ GroupSizes group_sizes_of(const Plan *plan, const Conv *convs, const WeightCost 
     int64_t wanted_rows = SPARE_GROUP_ROWS + (int64_t)weight_cost_at(weight_cost, WINOGRAD_4X4_POINTS);
     int64_t best = clamp_i64(divide_up(wanted_rows, rows), fewest, room);
     if (heaviest >= 0 && uses_amx(&convs[heaviest]))
-        best = clamp_i64(amx_group(plan, rows), fewest, room);
+        best = clamp_i64(amx_group(plan, &convs[heaviest].shape, rows), fewest, room);
     /* The other layers, such as a dense one after convolutions, may want more. */
     while (best < room && position_cost(plan, convs, load, 2 * best) <
                               (1 - worthwhile_gain) * position_cost(plan, convs, load, best))

@@ -12,7 +12,7 @@ void host_choose_methods(const BackendSetup *setup, const Isa *isa, InputRoute r
 /* Of the layers that would use the setup's products. */
 typedef struct {
     double multiply_adds, other_multiply_adds; /* of a position, in those layers and in the rest */
-    int largest_tile; /* Winograd's, or 0 */
+    int largest_tile;                          /* Winograd's, or 0 */
 } NarrowedLayers;
 
 NarrowedLayers host_narrowed_layers(const BackendSetup *setup);
