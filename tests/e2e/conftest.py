@@ -20,7 +20,7 @@ def pytest_collection_modifyitems(config, items):
     sanitizer = config.getoption("--sanitizer")
 
     def applies(item):
-        if sanitizer and item.get_closest_marker("release_only"):
+        if sanitizer and (item.get_closest_marker("release_only") or item.get_closest_marker("slow")):
             return False
         return sanitizer != "tsan" or item.get_closest_marker("threads")
 

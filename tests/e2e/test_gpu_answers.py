@@ -48,7 +48,7 @@ def assert_matches_reference(gpu, path, count):
                 assert_close(result["outputs"][name], numbers, TOLERANCES[precision])
 
 
-@pytest.mark.release_only
+@pytest.mark.slow
 @pytest.mark.parametrize("name", networks.STANDARD_TOWERS)
 def test_standard_towers(gpu, name, tmp_path):
     assert_matches_reference(gpu, networks.tower(networks.STANDARD_TOWERS[name]).save(tmp_path / "net.onnx"), 2)

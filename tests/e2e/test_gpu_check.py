@@ -12,6 +12,7 @@ import pytest
 pytestmark = pytest.mark.release_only
 
 
+@pytest.mark.slow
 def test_it_passes_a_sound_gpu_and_fails_a_wrong_answer(gpu, tmp_path):
     kit = tmp_path / "kit"
     pack = runpy.run_path(harness.ROOT / "tests/gpu/check/pack.py")["pack"]

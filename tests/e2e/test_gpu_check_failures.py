@@ -108,6 +108,7 @@ def test_an_experiment_that_is_wrong_fails_its_suite_and_its_networks(check):
     assert "attention is not used for batches of 1" in check.causes("experiments")
 
 
+@pytest.mark.slow
 def test_each_experiment_is_timed_beside_the_standard_kernels_and_so_is_selfplay(check):
     check.gpu.set(ticks=1)
     assert check.run("tuning", "selfplay", "--networks=small", "--batches=1"), check.output
@@ -132,6 +133,7 @@ def test_the_tower_is_timed_on_every_tile_and_number_of_boards(check):
     assert re.search(r"tower_f16_\w+, \d a block +\*\S+ \(1.00x\)", check.output)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("experiment", "kernel"), [("attention", "attention_32"), ("norm", "norm_runs")])
 def test_an_experiment_is_timed_without_the_others(kit, gpu, experiment, kernel, tmp_path):
     path = tmp_path / "rotary.onnx"

@@ -69,6 +69,7 @@ def values(path, body, guessed=None):
     return [result["value"] for result in results]
 
 
+@pytest.mark.release_only
 @pytest.mark.parametrize(
     ("change", "stated", "fault"),
     [

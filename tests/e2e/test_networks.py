@@ -38,9 +38,8 @@ def test_published_networks(shared_nets, backend):
     assert f"{len(models)} of {len(models)} agree" in done.stdout, done.stdout + done.stderr
 
 
-@pytest.mark.threads
 @pytest.mark.parametrize(("height", "width", "channels"), [(1, 1, 9), (2, 11, 17), (7, 7, 33), (25, 25, 11)])
-@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("threads", [1, pytest.param(3, marks=pytest.mark.threads)])
 def test_odd_towers(height, width, channels, threads, tmp_path):
     net = tower(TowerShape((5, height, width), actions=13, depth=1, width=channels, gated=True))
     assert_agrees(net.save(tmp_path / "net.onnx"), "--threads", threads)

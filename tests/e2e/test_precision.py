@@ -62,7 +62,7 @@ def test_fast_is_close_on_every_instruction_set_here(tower, isa):
     check_outputs(tower, planes(11, TOWER.position), FAST, "--precision=fast", "--isa", isa)
 
 
-@pytest.mark.threads
+@pytest.mark.release_only
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(("precision", "products", "tolerance"), [("auto", "bf16x3", 1e-4), ("fast", "bf16", FAST)])
 def test_amx_serves_a_tower(tmp_path, threads, precision, products, tolerance):

@@ -38,7 +38,7 @@ def count_errors(cases, visits):
     return sum(row[action] < row.max() for action, (_, row) in zip(chosen, cases, strict=True))
 
 
-@pytest.mark.release_only
+@pytest.mark.slow
 def test_800_visits_leave_under_a_third_of_the_bare_policys_errors(solver):
     bare_errors = search_errors = 0
     for name in QUICKLY_SOLVED:
