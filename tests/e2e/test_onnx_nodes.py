@@ -109,7 +109,7 @@ def compare(got, expected, case):
     np.testing.assert_allclose(got, wanted, rtol=max(case.rtol, rounding), atol=max(case.atol, 1e-6, rounding))
 
 
-@pytest.mark.release_only
+@pytest.mark.slow
 def test_node_tests(tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
